@@ -1,1 +1,3 @@
+pub mod channels;
 pub mod embedded;
+pub mod secrets;
