@@ -1,3 +1,4 @@
 pub mod channels;
 pub mod embedded;
+pub mod sandbox;
 pub mod secrets;
