@@ -1,4 +1,5 @@
 pub mod channels;
 pub mod embedded;
+pub mod outbound;
 pub mod sandbox;
 pub mod secrets;
