@@ -40,7 +40,9 @@ pub struct Merchant {
     pub collecting: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
+#[derive(
+    Clone, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr, strum::VariantNames,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum ChannelFact {
@@ -155,9 +157,10 @@ impl Channel {
             {
                 return Err(Refusal::ChannelInUse(changed.clone()));
             }
-            if let (Some(before), Some(after)) = (&current.keys_digest, &config.keys_digest)
-                && before != after
-            {
+            // Removing and adding count too, or keys could be swapped unseen in two steps.
+            if config.keys_digest != current.keys_digest {
+                let [before, after] =
+                    [current, &config].map(|side| side.keys_digest.as_deref().unwrap_or("none"));
                 let finding = Finding::new(
                     IssueType::ChannelKeysChanged,
                     "The keys of a channel that has payments were changed.",

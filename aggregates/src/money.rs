@@ -106,6 +106,9 @@ impl Money {
         if amount <= Decimal::ZERO {
             return Err(MoneyError::NotPositive);
         }
+        if amount >= Decimal::from(10_u64.pow(MAX_WHOLE_DIGITS as u32)) {
+            return Err(MoneyError::TooLarge);
+        }
         if amount.scale() > scale {
             return Err(MoneyError::TooPrecise(currency, scale));
         }

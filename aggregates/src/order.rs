@@ -8,7 +8,9 @@ use crate::{Policy, Refusal, Rules, Timestamp, Verdict};
 /// A success closes every other attempt in the same commit, so their number is bounded.
 pub const MAX_ATTEMPTS: usize = 200;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
+#[derive(
+    Clone, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr, strum::VariantNames,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum OrderFact {

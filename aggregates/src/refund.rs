@@ -158,7 +158,15 @@ impl Refund {
             Sign::Readable => {
                 return verdict.clear(&[RefundQueryFailed], "The channel answered a query.");
             }
-            Sign::Succeeded => return verdict.clear(STUCK, "The refund succeeded."),
+            Sign::Succeeded => {
+                if self.terms.automatic {
+                    verdict.clear(
+                        &[StrandedRefundRejected],
+                        "The money was returned to the payer.",
+                    );
+                }
+                return verdict.clear(STUCK, "The refund succeeded.");
+            }
             Sign::Failed => {
                 verdict.clear(STUCK, "The refund failed.");
                 if !self.terms.automatic {

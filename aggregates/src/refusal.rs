@@ -57,17 +57,27 @@ pub enum Refusal {
     TooManyMerchants(usize),
     #[error("a {0} with this name already exists")]
     NameTaken(&'static str),
+    #[error("the {0} must not be blank")]
+    TextRequired(&'static str),
 }
 
 impl Refusal {
     /// The request field at fault, if one is.
     pub fn field(&self) -> Option<&str> {
         match self {
-            Self::TermsDiffer(field) => Some(field),
+            Self::TermsDiffer(field) | Self::TextRequired(field) => Some(field),
             Self::ChannelInUse(field) => Some(field),
             Self::OrderPaid(_) | Self::TooManyAttempts(_) => Some("order_no"),
             Self::RefundExceedsBudget(_) | Self::ConfirmAmountDiffers(_) => Some("amount"),
             _ => None,
+        }
+    }
+
+    pub(crate) fn unless_written(field: &'static str, text: &str) -> Result<(), Self> {
+        if text.trim().is_empty() {
+            Err(Self::TextRequired(field))
+        } else {
+            Ok(())
         }
     }
 

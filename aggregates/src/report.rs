@@ -35,6 +35,8 @@ pub struct Report {
     pub merchant_id: Option<String>,
     /// For a query: the object's version when the query began.
     pub seen_version: Option<u64>,
+    /// For a query: when it began. Without this it is judged as of its arrival.
+    pub began_at: Option<Timestamp>,
     /// For a reply: which send it answers, from 1. The latest if absent.
     pub attempt: Option<usize>,
     /// For a `failed` reply: the refusal is temporary (not yet posted, too frequent).
@@ -49,6 +51,7 @@ impl Report {
             money: None,
             merchant_id: None,
             seen_version: None,
+            began_at: None,
             attempt: None,
             retryable: false,
             evidence: Evidence {
@@ -66,6 +69,11 @@ impl Report {
 
     pub fn source(&self) -> Source {
         self.evidence.source
+    }
+
+    /// The moment it speaks of. A slow answer must not outlive the call that was in transit then.
+    pub(crate) fn as_of(&self, now: Timestamp) -> Timestamp {
+        self.began_at.map_or(now, |began| began.min(now))
     }
 
     /// A query's "no" speaks of the moment it began, which later events have overtaken.

@@ -8,7 +8,9 @@ use crate::{Policy, Refusal, Rules, Timestamp, Verdict};
 /// A log holds one tenant, so its stream needs no key.
 pub const TENANT_KEY: &str = "";
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
+#[derive(
+    Clone, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr, strum::VariantNames,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum TenantFact {

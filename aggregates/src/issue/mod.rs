@@ -110,7 +110,9 @@ pub struct Note {
     pub note: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
+#[derive(
+    Clone, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr, strum::VariantNames,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum IssueFact {
@@ -249,6 +251,7 @@ impl Issue {
         note: Note,
         fact: fn(Note) -> IssueFact,
     ) -> Result<Verdict<IssueFact>, Refusal> {
+        Refusal::unless_written("note", &note.note)?;
         match &self.conclusion {
             Some((_, given)) if self.status == status && *given == note => Ok(Verdict::no_change()),
             Some(_) if self.status == status => Err(Refusal::IssueConcluded),

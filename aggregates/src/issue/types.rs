@@ -68,6 +68,7 @@ impl IssueType {
                     | PaymentQueryConflict
                     | RefundReversed
                     | LateRefundAfterTerminal
+                    | StrandedRefundRejected
                     | ChannelKeysChanged
             )
     }

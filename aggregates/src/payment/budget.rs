@@ -38,7 +38,7 @@ impl Payment {
                         || mismatch.merchant_id == self.terms.merchant_id)
             });
         if ours {
-            paid.money.amount
+            paid.money.amount.max(Decimal::ZERO)
         } else {
             Decimal::ZERO
         }
@@ -77,7 +77,11 @@ impl Payment {
         by_operator: bool,
         policy: &Policy,
     ) -> Decision {
-        if self.budget().is_zero() {
+        if let Some(held) = self.reservation(&refund_no) {
+            // A second reservation under one number could never be settled.
+            let same = held.standing == Standing::Spent || held.amount == amount;
+            Refusal::unless_same([("amount", same)]).map(|()| Verdict::no_change())
+        } else if self.budget().is_zero() {
             Err(Refusal::NotRefundable)
         } else if self.status != PaymentStatus::Succeeded && !by_operator {
             Err(Refusal::OperatorRequired)
@@ -102,9 +106,7 @@ impl Payment {
     /// Records what the channel did, even beyond the budget.
     pub(super) fn settle(&self, refund_no: String, spent: Option<Decimal>) -> Decision {
         let held = self
-            .refunds
-            .iter()
-            .find(|refund| refund.refund_no == refund_no)
+            .reservation(&refund_no)
             .ok_or(Refusal::NotFound("refund"))?;
         let Some(amount) = spent else {
             return Ok(Verdict::record_if(
@@ -128,6 +130,12 @@ impl Payment {
             verdict.clear(&[reason.issue()], "The money was returned to the payer.");
         }
         Ok(verdict)
+    }
+
+    fn reservation(&self, refund_no: &str) -> Option<&Reservation> {
+        self.refunds
+            .iter()
+            .find(|refund| refund.refund_no == refund_no)
     }
 
     fn total(&self, standing: Standing) -> Decimal {

@@ -35,7 +35,8 @@ impl Payment {
         use {Outcome::*, Source::*};
         let mut ruling = Ruling::no_change();
         let unconcluded = self.status.is_unconcluded();
-        let young = now < self.created_at + policy.timings.pending_after;
+        let began = report.as_of(now);
+        let young = began < self.created_at + policy.timings.pending_after;
         if unconcluded && report.source() == QueryResult && report.outcome != Unknown {
             ruling.clear(&[PaymentQueryFailed], "The channel answered a query.");
         }
@@ -75,7 +76,7 @@ impl Payment {
             // The create may still be in transit.
             (QueryResult, NotFound | Failed) if !self.acknowledged && young => {}
             // Some wallets know no order until it is scanned.
-            (QueryResult, NotFound) if self.acknowledged && now < self.terms.expires_at => {
+            (QueryResult, NotFound) if self.acknowledged && began < self.terms.expires_at => {
                 self.still_pending(report.evidence, young, now, &mut ruling)
             }
             (CreateResult, Failed) | (QueryResult, Failed | NotFound) | (_, Closed) => {
