@@ -239,11 +239,14 @@ fn switch_form(kind: Kind, switch: Switch, activity: &Activity) -> Markup {
     let rules = activity.rules.iter().filter(|rule| rule.switch == switch);
     let rules: Vec<_> = rules.map(describe).collect();
     let on = !rules.is_empty();
+    let action = format!("{}/switches", channel_path(kind));
     html! {
-        form.switch id=(switch) method="post" action={ (channel_path(kind)) "/switches" } {
-            input type="hidden" name="switch" value=(switch);
-            button.toggle name="on" value=(!on) role="switch" aria-checked=(on)
-                aria-label=(words(switch)) {}
+        .switch id=(switch) {
+            form method="post" action=(action) {
+                input type="hidden" name="switch" value=(switch);
+                button.toggle name="on" value=(!on) role="switch" aria-checked=(on)
+                    aria-label=(words(switch)) {}
+            }
             details {
                 summary {
                     b { (words(switch)) }
@@ -253,14 +256,15 @@ fn switch_form(kind: Kind, switch: Switch, activity: &Activity) -> Markup {
                     }
                     span.quiet { (switch.get_documentation().unwrap_or_default()) }
                 }
-                .narrow {
+                form.narrow method="post" action=(action) {
+                    input type="hidden" name="switch" value=(switch);
                     label { "On" select name="operation" {
                         option value="" { "any call" }
                         @for each in Operation::iter() { option value=(each) { (words(each)) } }
                     } }
                     label { "Times" input name="times" type="number" min="1" placeholder="always"; }
-                    @if let Some(delay) = switch.default_delay() {
-                        label { "Delay" input name="delay" placeholder=(humantime::format_duration(delay)); }
+                    @if let Some(delay) = switch.default_delay().map(humantime::format_duration) {
+                        label { "Delay" input name="delay" placeholder=(delay); }
                     }
                     button name="on" value="true" { "Apply" }
                 }

@@ -3,3 +3,5 @@
 mod cluster;
 mod embedded;
 mod proxy;
+mod python;
+mod sandbox;

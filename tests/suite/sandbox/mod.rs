@@ -1,0 +1,8 @@
+//! The simulators, driven over HTTP by a small merchant of their own.
+
+mod control;
+mod faults;
+mod huifu;
+mod huifu_records;
+mod leshouying;
+mod merchant;
