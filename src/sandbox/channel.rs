@@ -27,6 +27,8 @@ use super::{
 };
 
 const MAX_CALLS_IN_FLIGHT: usize = 10_000;
+/// Only resending can queue callbacks without adding a record, so only resending is refused.
+const MAX_WAITING_CALLBACKS: u64 = 1_000_000;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Display, EnumIter)]
 #[serde(rename_all = "snake_case")]
@@ -223,6 +225,7 @@ impl Channel {
         let position = found(desk.payments.named(name), name)?;
         let status = desk.payments[position].status;
         require(status != PaymentStatus::Pending, name, status)?;
+        check_callback_queue(&desk)?;
         desk.notify_payment(position);
         Ok(())
     }
@@ -233,6 +236,7 @@ impl Channel {
         let position = found(desk.payouts.named(name), name)?;
         let status = desk.payouts[position].status;
         require(status != Progress::Pending, name, status)?;
+        check_callback_queue(&desk)?;
         desk.notify(Notice::Refund(position));
         Ok(())
     }
@@ -305,6 +309,12 @@ fn file_settlement(desk: &mut Desk, settlement: Settlement) -> Result {
     let rows = desk.settlements.entry(settlement.merchant_id.clone());
     rows.or_default().push(settlement);
     Ok(())
+}
+
+fn check_callback_queue(desk: &Desk) -> Result {
+    let has_room = desk.callbacks.waiting < MAX_WAITING_CALLBACKS;
+    let state = format!("at its limit of {MAX_WAITING_CALLBACKS}");
+    require(has_room, "the callback queue", state)
 }
 
 fn check_amount(amount_fen: i64) -> Result {

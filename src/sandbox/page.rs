@@ -38,9 +38,8 @@ fn layout(kind: Kind, content: Markup) -> String {
                     strong { "Counterfoil sandbox" }
                     nav {
                         @for each in Kind::iter() {
-                            a href=(channel_path(each)) aria-current=[(each == kind).then_some("page")] {
-                                (each)
-                            }
+                            @let current = (each == kind).then_some("page");
+                            a href=(channel_path(each)) aria-current=[current] { (each) }
                         }
                     }
                     span.quiet { "No real money moves here" }
@@ -154,7 +153,9 @@ fn payment_table(kind: Kind, payments: &[Payment]) -> Markup {
                 @for payment in payments {
                     tr {
                         td {
-                            a href=(order_path(kind, &payment.serial)) { (payment.order.description) }
+                            a href=(order_path(kind, &payment.serial)) {
+                                (payment.order.description)
+                            }
                             br; code.quiet { (payment.order.number) }
                         }
                         td.money { "¥" (yuan(payment.order.amount_fen)) }
@@ -180,7 +181,10 @@ fn payout_table(kind: Kind, payouts: &[Movement]) -> Markup {
                 @for payout in payouts {
                     @let name = Some(payout.serial.as_str());
                     tr {
-                        td { code { (payout.number) } br; code.quiet { "of " (payout.payment_number) } }
+                        td {
+                            code { (payout.number) }
+                            br; code.quiet { "of " (payout.payment_number) }
+                        }
                         td.money { "¥" (yuan(payout.amount_fen)) }
                         td { (badge(payout.status)) }
                         td { .buttons {

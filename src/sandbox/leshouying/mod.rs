@@ -187,7 +187,11 @@ fn callback_body(payment: &Payment, result_code: &str) -> Message {
 }
 
 fn answered(result_code: &str, message: Message) -> Message {
-    let codes = json!({"return_code": "SUCCESS", "return_msg": "成功", "result_code": result_code});
+    let codes = json!({
+        "return_code": "SUCCESS",
+        "return_msg": "成功",
+        "result_code": result_code,
+    });
     merged(codes, message)
 }
 

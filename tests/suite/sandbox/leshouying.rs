@@ -189,7 +189,11 @@ async fn a_refund_callback_looks_like_the_payments() {
 
     merchant.send_refund("R1", LATER, 500).await;
     let refunded = merchant.callbacks(channel).await.remove(0);
-    let differences = json!({"o_trade_no": paid["trade_no"], "trade_type": null, "sign": merchant.md5(&refunded)});
+    let differences = json!({
+        "o_trade_no": paid["trade_no"],
+        "trade_type": null,
+        "sign": merchant.md5(&refunded),
+    });
     assert_eq!(refunded, with(paid, differences));
 
     channel.set(Switch::CallbackNamesRefund).unwrap();
