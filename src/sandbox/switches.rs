@@ -111,6 +111,8 @@ pub enum Switch {
     SlowConfirm,
     /// The confirm is refused.
     RefuseConfirm,
+    /// A confirm with no split list releases everything, where it would be refused.
+    ConfirmWithoutSplit,
     /// A payment also sends a type 3 notification, which has no status.
     UnfreezeCallback,
     /// Settlement rows come as JSON text, and their counts as strings.
@@ -136,6 +138,8 @@ pub enum Switch {
     MisspeltClose,
     /// An order without a callback URL is refused.
     RequireCallbackUrl,
+    /// A refund query repeats the refund's numbers and amount.
+    EchoRefundQuery,
 }
 
 impl Switch {

@@ -52,10 +52,14 @@ pub fn confirm(call: &mut Call, fields: &Fields) -> Outcome<Message> {
         return Err(Refusal::coded("22000005", "the split is not permitted"));
     }
     let payment = &call.desk.payments[position];
-    let no_split = || Refusal::coded("23000004", "acct_split_bunch is required");
-    let amount_fen = split_fen.or(payment.order.split_fen).ok_or_else(no_split)?;
-    if amount_fen > payment.unconfirmed_fen() {
-        let left = format!("only {} is unconfirmed", yuan(payment.unconfirmed_fen()));
+    let left_fen = payment.unconfirmed_fen();
+    let amount_fen = match split_fen.or(payment.order.split_fen) {
+        Some(amount_fen) => amount_fen,
+        None if call.fires(Switch::ConfirmWithoutSplit) => left_fen,
+        None => return Err(Refusal::coded("23000004", "acct_split_bunch is required")),
+    };
+    if !(1..=left_fen).contains(&amount_fen) {
+        let left = format!("only {} is unconfirmed", yuan(left_fen));
         return Err(Refusal::coded("23000003", &left));
     }
     let instruction = Instruction {

@@ -100,7 +100,7 @@ fn reply(desk: &Desk, position: usize, progress: Progress, pay_time: &str) -> Me
     answered(result_code(progress), details)
 }
 
-/// Only `result_code` is known to be in the real reply, so nothing else is sent.
+/// Only `result_code` is known to be in the real reply, so by default nothing else is sent.
 pub fn query(call: &mut Call, fields: &Fields) -> Outcome<Message> {
     query_number(call, fields)?;
     let (payouts, merchant_id) = (&call.desk.payouts, &call.scope.merchant_id);
@@ -111,8 +111,12 @@ pub fn query(call: &mut Call, fields: &Fields) -> Outcome<Message> {
             payouts.by_number(merchant_id, number, fields.time_text("refund_time")?)
         }
     };
-    match position {
-        Some(position) => Ok(answered(result_code(payouts[position].status), json!({}))),
-        None => missing(call, json!({})),
+    let Some(position) = position else {
+        return missing(call, json!({}));
+    };
+    let (progress, time) = (payouts[position].status, payouts[position].date.clone());
+    if call.fires(Switch::EchoRefundQuery) {
+        return Ok(reply(call.desk, position, progress, &time));
     }
+    Ok(answered(result_code(progress), json!({})))
 }

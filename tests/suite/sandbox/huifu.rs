@@ -270,3 +270,18 @@ async fn a_notification_is_retried_three_times_unless_acknowledged() {
     let counts = huifu.activity().callbacks;
     assert_eq!((counts.acknowledged, counts.unacknowledged), (3, 8));
 }
+
+#[tokio::test]
+async fn a_confirm_without_a_split_can_release_everything_once() {
+    let merchant = Merchant::start().await;
+    let huifu = merchant.sandbox.huifu();
+    huifu.set(Switch::AutoPay).unwrap();
+    huifu.set(Switch::ConfirmWithoutSplit).unwrap();
+    merchant
+        .huifu_order("P1", json!({"delay_acct_flag": "Y"}))
+        .await;
+    assert_eq!(merchant.ask("delaytrans/confirm", "P1").await, "00000000 S");
+    let again = merchant.huifu_about("delaytrans/confirm", "P1", json!({"req_seq_id": "C2"}));
+    assert_eq!(verdict(again.await), "23000003");
+    assert_eq!(huifu.payment("P1").unwrap().confirmed_fen, 9940);
+}

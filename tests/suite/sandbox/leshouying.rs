@@ -206,3 +206,19 @@ async fn a_refund_callback_looks_like_the_payments() {
     assert_eq!(channel.books().paid_out_fen(), 500);
     assert_eq!(channel.activity().callbacks.acknowledged, 3);
 }
+
+#[tokio::test]
+async fn a_refund_query_names_its_refund_only_on_request() {
+    let merchant = Merchant::with_paid_order().await;
+    merchant.send_refund("R1", LATER, 500).await;
+    let query = json!({"refund_trace_no": "R1", "refund_time": LATER});
+    let bare = merchant.leshouying("queryrefund", query.clone()).await;
+    assert_has(&bare, json!({"refund_trace_no": null, "refund_fee": null}));
+    merchant
+        .sandbox
+        .leshouying()
+        .set(Switch::EchoRefundQuery)
+        .unwrap();
+    let full = merchant.leshouying("queryrefund", query).await;
+    assert_has(&full, json!({"refund_trace_no": "R1", "refund_fee": "500"}));
+}
