@@ -175,6 +175,10 @@ impl Outbound {
         })
     }
 
+    pub fn timeout(&self) -> Duration {
+        self.timeout
+    }
+
     /// For a URL being saved. A name that does not resolve yet passes: each connection is judged anyway.
     pub async fn check(&self, url: &str) -> Result<Url, OutboundError> {
         let url = Url::parse(url).map_err(|_| OutboundError::MalformedUrl)?;

@@ -14,7 +14,8 @@ const MAX_CHECKOUT_BYTES: usize = 2048;
 const NO_DELAYED_SETTLEMENT: &str = "the channel has no delayed settlement";
 
 /// No call fails: whatever goes wrong is an `unknown` report. Numbers and timestamps come from the
-/// recorded state, so a repeat is the same request. The caller fills `seen_version` and `attempt`.
+/// recorded state, so a repeat is the same transaction. The caller fills `seen_version`, `began_at`
+/// and `attempt`.
 #[async_trait]
 pub trait Adapter: Send + Sync {
     async fn create(&self, payment: &Payment, payer: &Payer) -> Created;

@@ -10,14 +10,16 @@ use counterfoil_aggregates::transfer::Transfer;
 use serde_json::{Value, json};
 
 use super::client::{Client, Identity};
-use super::reading::{Subject, notice, read};
+use super::reading::{Subject, money, notice, read};
 use super::{MAX_REMARK, METHODS, Method, check_text};
 use crate::channels::terms::find_method;
 use crate::channels::wire::{Fields, Request, beijing_time, fresh_number, request};
 use crate::channels::{
     Adapter, Body, Books, Callback, Checkout, Created, NoAnswer, Payer, Rejected,
 };
+use crate::outbound::OutboundError;
 
+const QUERY: &str = "/v3/trade/payment/scanpay/query";
 const PLAIN_TEXT: &str = "text/plain;charset=UTF-8";
 
 #[async_trait]
@@ -31,8 +33,8 @@ impl Adapter for Client {
     }
 
     async fn query(&self, payment: &Payment) -> Report {
-        let (path, asked) = ("/v3/trade/payment/scanpay/query", identify(payment));
-        self.look_up(path, Subject::Payment, &asked).await
+        self.look_up(QUERY, Subject::Payment, &identify(payment))
+            .await
     }
 
     async fn close(&self, payment: &Payment, close: &Close) -> Report {
@@ -69,14 +71,13 @@ impl Adapter for Client {
         self.look_up(path, Subject::Refund, &asked).await
     }
 
-    /// It names no amount and no split, which asks for all that is unconfirmed.
+    /// Its two requests share one timeout, so it is in transit no longer than any other send.
     async fn confirm(&self, payment: &Payment, confirm: &Confirm) -> Report {
-        let asked = identify_transfer(payment, &confirm.trace_no, &confirm.transfer);
-        let mut data = identify(payment).locator();
-        data.extend(asked.head());
-        let path = "/v2/trade/payment/delaytrans/confirm";
-        self.ask(path, data, Subject::Confirm, Source::ConfirmResult, &asked)
+        let timeout = self.gateway.outbound.timeout();
+        tokio::time::timeout(timeout, self.try_confirm(payment, confirm))
             .await
+            .unwrap_or_else(|_| Err(OutboundError::Timeout.into()))
+            .unwrap_or_else(|no_answer| no_answer.report(Source::ConfirmResult))
     }
 
     async fn query_confirm(&self, payment: &Payment, confirm: &Confirm) -> Report {
@@ -127,6 +128,42 @@ impl Client {
         let is_payable = report.outcome == Outcome::Pending;
         let checkout = checkout(method, &reply.fields).filter(|_| is_payable);
         Ok(Created { report, checkout })
+    }
+
+    /// The split must name an amount, and only Huifu knows what is left after its fee.
+    async fn try_confirm(&self, payment: &Payment, confirm: &Confirm) -> Result<Report, NoAnswer> {
+        let original = identify(payment);
+        let mut data = original.locator();
+        let standing = self.call(QUERY, data.clone()).await?;
+        read(
+            &standing,
+            Subject::Payment,
+            Source::QueryResult,
+            Some(&original),
+        )?;
+        // With nothing known to be left, Huifu's answer to a bare confirm says why.
+        if let Some(left) = standing
+            .fields
+            .text("unconfirm_amt")
+            .and_then(|text| money(&text))
+        {
+            let share = json!({"huifu_id": original.merchant_id, "div_amt": yuan(left)});
+            data.insert(
+                "acct_split_bunch",
+                json!({"acct_infos": [share]}).to_string(),
+            );
+        }
+        let asked = identify_transfer(payment, &confirm.trace_no, &confirm.transfer);
+        data.extend(asked.head());
+        let reply = self
+            .call("/v2/trade/payment/delaytrans/confirm", data)
+            .await?;
+        read(
+            &reply,
+            Subject::Confirm,
+            Source::ConfirmResult,
+            Some(&asked),
+        )
     }
 
     async fn about_close(

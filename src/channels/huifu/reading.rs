@@ -95,7 +95,7 @@ fn describe_payment(fields: &Fields, report: &mut Report) {
     report.evidence.occurred_at = fields.time("end_time");
 }
 
-fn money(yuan: &str) -> Option<Money> {
+pub fn money(yuan: &str) -> Option<Money> {
     Money::new(parse_decimal(yuan).ok()?.normalize(), Currency::CNY).ok()
 }
 

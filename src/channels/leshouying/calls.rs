@@ -189,7 +189,8 @@ fn read(
     let echo = |name: &&str| Some(fields.text(name)? == *sent.get(name)?);
     let echoes: Vec<bool> = numbers.iter().filter_map(echo).collect();
     // A create that is refused outright has no order to name, and gave the payer nothing to pay.
-    let needs_echo = !fields.is("return_code", "FAIL");
+    // Of a refund query's reply, only `result_code` is documented.
+    let needs_echo = !fields.is("return_code", "FAIL") && call != Call::RefundQuery;
     // The rules judge a payment that went to another merchant; it must not be hidden from them.
     let any_merchant = matches!(call, Call::Create | Call::Query) && outcome != Outcome::Failed;
     let ours = payment.terms.merchant_id.as_deref().unwrap_or_default();
