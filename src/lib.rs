@@ -3,3 +3,4 @@ pub mod embedded;
 pub mod outbound;
 pub mod sandbox;
 pub mod secrets;
+pub mod statements;

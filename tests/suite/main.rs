@@ -6,3 +6,4 @@ mod embedded;
 mod proxy;
 mod python;
 mod sandbox;
+mod statement_files;

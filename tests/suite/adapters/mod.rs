@@ -4,7 +4,7 @@ mod books;
 mod huifu;
 mod leshouying;
 mod outbound;
-mod sandboxed;
+pub mod sandboxed;
 mod script;
 mod secrets;
 mod settings;
@@ -20,7 +20,7 @@ use counterfoil_aggregates::transfer::Transfer;
 use counterfoil_aggregates::{Currency, Money, Timestamp, TraceNo};
 use serde_json::{Value, json};
 
-const MERCHANT: &str = "6666000000000001";
+pub const MERCHANT: &str = "6666000000000001";
 const TIMEOUT: Duration = Duration::from_secs(30);
 
 fn loopback_client(timeout: Duration) -> Outbound {
@@ -82,7 +82,7 @@ fn transfer(amount: &str, created_at: Timestamp) -> Transfer {
     }
 }
 
-fn refund(number: &str, amount: &str, created_at: Timestamp) -> Refund {
+pub fn refund(number: &str, amount: &str, created_at: Timestamp) -> Refund {
     let terms = RefundTerms {
         trace_no: trace(number),
         money: yuan(amount),

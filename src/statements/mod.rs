@@ -1,0 +1,3 @@
+//! Channels' daily statements.
+
+pub mod read;
