@@ -33,7 +33,7 @@ pub enum Cause {
     #[error("statements of different formats are packed together; import them one at a time")]
     MixedFormats,
     #[error(
-        "{found} cells where {expected} are expected: the line is cut short, \
+        "expected {expected} cells and found {found}: the line is cut short, \
          or a cell holds an unquoted separator"
     )]
     CellCount { found: usize, expected: usize },

@@ -155,7 +155,10 @@ impl<'a> Record<'a> {
         if value % unit != 0 {
             return Err(self.bad(field, "has more decimal places than its currency"));
         }
-        if scale != 3 && matches!(self.text(field).as_bytes(), [.., b'.', _, _, _]) && value != 0 {
+        let written = self
+            .text(field)
+            .trim_end_matches(|c: char| !c.is_ascii_digit());
+        if scale != 3 && matches!(written.as_bytes(), [.., b'.', _, _, _]) && value != 0 {
             return Err(self.bad(
                 field,
                 "is ambiguous: its point may mark thousands or decimals",

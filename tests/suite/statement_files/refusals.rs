@@ -32,7 +32,7 @@ fn a_file_without_totals_is_refused_when_cut_inside_a_line() {
     let before = |bill: &'static str, text| &bill[..bill.find(text).unwrap()];
     assert_refused(
         before(HUIFU, ",成功,0.12"),
-        "line 4: 6 cells where 9 are expected",
+        "line 4: expected 9 cells and found 6",
     );
     assert_refused(
         before(HUIFU, ",商户手续费"),
@@ -193,8 +193,9 @@ fn a_fraction_of_a_fen_is_refused_in_every_format() {
 fn a_cell_that_is_wrong_or_ambiguous_is_never_guessed() {
     for (from, to, start) in [
         ("1.67", "\"1,670\"", "amount is ambiguous"),
+        ("1.67", "1.670€", "amount is ambiguous"),
         ("1.67", "1.670", "amount is ambiguous"),
-        ("1.67", "1,67", "11 cells where 10 are expected"),
+        ("1.67", "1,67", "expected 10 cells and found 11"),
         ("1.67", "", "amount is empty"),
         ("1.67", "-1.67", "amount is negative on a payment"),
         (

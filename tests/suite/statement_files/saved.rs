@@ -122,6 +122,17 @@ fn one_day_in_two_column_layouts_gives_one_result() {
 }
 
 #[test]
+fn an_accountants_amounts_change_nothing() {
+    for refund in ["(2.68)", "2.68-", "-¥2.68", "−2.68元"] {
+        assert_same(STRIPE, refund, STRIPE.replace("-2.68", refund));
+    }
+    let large = GENERIC.replace("19.90", "1234567.80");
+    for grouped in ["\"1,234,567.80\"", "\"1.234.567,80\"", "1 234 567.8"] {
+        assert_same(&large, grouped, large.replace("1234567.80", grouped));
+    }
+}
+
+#[test]
 fn an_added_total_row_is_checked_and_is_no_payment() {
     assert_same(
         GENERIC,
