@@ -49,6 +49,19 @@ impl Role {
     }
 }
 
+impl Permission {
+    /// Such as "it needs the role operator or admin".
+    pub fn holders(self) -> String {
+        let roles = <Role as strum::VariantArray>::VARIANTS
+            .iter()
+            .filter(|role| role.may(self));
+        format!(
+            "it needs the role {}",
+            roles.map(<&str>::from).collect::<Vec<_>>().join(" or ")
+        )
+    }
+}
+
 /// What an API key stands for.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Grant {
@@ -80,6 +93,7 @@ pub enum KeyCommand {
 pub struct Key {
     pub version: u64,
     pub grant: Grant,
+    pub created_at: Timestamp,
     pub revoked: bool,
 }
 
@@ -103,9 +117,9 @@ impl Rules for Key {
         }
     }
 
-    fn evolve(&mut self, _: Timestamp, fact: KeyFact) {
+    fn evolve(&mut self, at: Timestamp, fact: KeyFact) {
         match fact {
-            KeyFact::Created(grant) => self.grant = grant,
+            KeyFact::Created(grant) => (self.grant, self.created_at) = (grant, at),
             KeyFact::Revoked {} => self.revoked = true,
         }
     }

@@ -115,6 +115,8 @@ pub struct Slot {
     pub prompt: Option<Action>,
     /// When it was prompted, until a query is handed out for it.
     pub prompted_at: Option<Timestamp>,
+    /// An issue was opened about it, so its conclusion may have one to resolve.
+    pub has_issues: bool,
 }
 
 impl Slot {

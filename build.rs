@@ -1,0 +1,4 @@
+fn main() {
+    // The migrations are embedded in the binary.
+    println!("cargo:rerun-if-changed=migrations");
+}
