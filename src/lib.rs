@@ -1,6 +1,15 @@
+//! Counterfoil: an event-sourced payment ledger, as one binary and PostgreSQL.
+
+pub mod api;
 pub mod channels;
+pub mod cli;
 pub mod embedded;
+mod error;
+pub mod ledger;
 pub mod outbound;
 pub mod sandbox;
 pub mod secrets;
 pub mod statements;
+pub mod store;
+
+pub use error::{Error, Result};

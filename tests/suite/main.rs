@@ -3,7 +3,9 @@
 mod adapters;
 mod cluster;
 mod embedded;
+mod ledger;
 mod proxy;
 mod python;
 mod sandbox;
+mod service;
 mod statement_files;

@@ -1,0 +1,120 @@
+//! The command line. Results go to stdout; logs and progress bars go to stderr.
+
+mod access;
+mod history;
+mod output;
+mod rebuild;
+mod serve;
+mod settings;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use self::output::{Exit, print};
+use self::settings::{Database, LogFormat};
+use crate::sandbox;
+use crate::secrets::Keyring;
+
+/// An event-sourced payment ledger.
+#[derive(Parser)]
+#[command(
+    version,
+    after_help = "Exit status: 0 fine, 1 a check found something, 2 could not run."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+
+    #[command(flatten)]
+    database: Database,
+
+    /// How logs are written. RUST_LOG chooses which.
+    #[arg(
+        long,
+        env = "COUNTERFOIL_LOG_FORMAT",
+        global = true,
+        default_value = "text"
+    )]
+    log_format: LogFormat,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Migrate, then run the service. Any number may share a database.
+    Serve(serve::Args),
+    Sandbox(sandbox::Args),
+    /// Create and list tenants.
+    #[command(subcommand)]
+    Tenant(access::TenantCommand),
+    /// Create, list and revoke API keys.
+    #[command(subcommand)]
+    Key(access::KeyCommand),
+    /// Create and list the people whom keys can belong to.
+    #[command(subcommand)]
+    User(access::UserCommand),
+    /// Tell the story of whatever has a number or serial.
+    Timeline(history::TimelineArgs),
+    /// Print the events of whatever has a number or serial, with the state after each.
+    Replay(history::Subject),
+    /// Rebuild the read models from events, while the service runs.
+    Rebuild(rebuild::Args),
+    /// Manage the secret key.
+    #[command(subcommand)]
+    Secret(SecretCommand),
+}
+
+#[derive(Subcommand)]
+enum SecretCommand {
+    /// Print a new secret key.
+    Generate,
+}
+
+pub async fn main() -> ExitCode {
+    let cli = Cli::parse();
+    cli.log_format.install();
+    match run(cli.command, cli.database).await {
+        Ok(Exit::Fine) => ExitCode::SUCCESS,
+        Ok(Exit::Found) => ExitCode::from(1),
+        // Such as `counterfoil replay … | head`.
+        Err(error) if output::is_broken_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("counterfoil: {error:#}");
+            ExitCode::from(2)
+        }
+    }
+}
+
+async fn run(command: Command, database: Database) -> anyhow::Result<Exit> {
+    match command {
+        Command::Serve(args) => serve::run(database, args).await,
+        Command::Sandbox(args) => sandbox::run(args).await.map(|()| Exit::Fine),
+        Command::Tenant(command) => {
+            database
+                .with(async |ledger| command.run(ledger).await)
+                .await
+        }
+        Command::Key(command) => {
+            database
+                .with(async |ledger| command.run(ledger).await)
+                .await
+        }
+        Command::User(command) => {
+            database
+                .with(async |ledger| command.run(ledger).await)
+                .await
+        }
+        Command::Timeline(args) => {
+            database
+                .with(async |ledger| history::timeline(ledger, args).await)
+                .await
+        }
+        Command::Replay(args) => {
+            database
+                .with(async |ledger| history::replay(ledger, args).await)
+                .await
+        }
+        Command::Rebuild(args) => rebuild::run(database, args).await,
+        Command::Secret(SecretCommand::Generate) => print(Keyring::generate()),
+    }
+}

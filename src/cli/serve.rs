@@ -1,0 +1,118 @@
+//! `counterfoil serve`.
+
+use std::net::SocketAddr;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use axum::serve::ListenerExt;
+use counterfoil_aggregates::Refusal;
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::output::Exit;
+use super::settings::{DEFAULT_TENANT, Database, Waits, private_file};
+use crate::ledger::Ledger;
+use crate::{Error, api};
+
+const LISTEN_BACKLOG: u32 = 4096;
+/// How long requests that have begun get to finish, once the node is told to stop.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
+
+#[derive(Clone, clap::Args)]
+pub struct Args {
+    /// Address to listen on.
+    #[arg(long, env = "COUNTERFOIL_LISTEN", default_value = "127.0.0.1:8080")]
+    pub listen: SocketAddr,
+
+    #[command(flatten)]
+    pub waits: Waits,
+}
+
+pub async fn run(database: Database, args: Args) -> Result<Exit> {
+    let timings = args.waits.timings()?;
+    let listener = listen(args.listen)?;
+    let stop = stop_signal()?;
+    let opened = database.open(timings).await?;
+    let outcome = async {
+        if let Some((_, directory)) = &opened.embedded {
+            found_default_tenant(&opened.ledger, &directory.join("admin.key")).await?;
+        }
+        serve(opened.ledger.clone(), listener, stop).await
+    };
+    let outcome = outcome.await;
+    opened.close(outcome).await.map(|()| Exit::Fine)
+}
+
+pub fn listen(address: SocketAddr) -> Result<TcpListener> {
+    let bound = || {
+        let socket = if address.is_ipv4() {
+            TcpSocket::new_v4()
+        } else {
+            TcpSocket::new_v6()
+        }?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        socket.listen(LISTEN_BACKLOG)
+    };
+    bound().with_context(|| format!("cannot listen on {address}"))
+}
+
+/// Ctrl-C or SIGTERM, from now on.
+pub fn stop_signal() -> Result<impl Future<Output = ()>> {
+    let (mut interrupt, mut terminate) = (
+        signal(SignalKind::interrupt())?,
+        signal(SignalKind::terminate())?,
+    );
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
+}
+
+/// Runs the API and the background work until `stop`.
+pub async fn serve(
+    ledger: Ledger,
+    listener: TcpListener,
+    stop: impl Future<Output = ()>,
+) -> Result<()> {
+    api::install_metrics();
+    ledger
+        .tasks
+        .spawn(ledger.clone().watch_for_absent_reconcilers());
+    tracing::info!("listening on http://{}", listener.local_addr()?);
+    let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+    let server = axum::serve(listener, api::router(ledger.clone()))
+        .with_graceful_shutdown(ledger.stopping.clone().cancelled_owned());
+    let draining = async {
+        stop.await;
+        tracing::info!("stopping");
+        ledger.stopping.cancel();
+        tokio::time::sleep(DRAIN_TIMEOUT).await;
+    };
+    tokio::select! {
+        served = server => served?,
+        () = draining => tracing::warn!("some requests did not finish in {DRAIN_TIMEOUT:?}"),
+    }
+    Ok(())
+}
+
+async fn found_default_tenant(ledger: &Ledger, key_file: &Path) -> Result<()> {
+    match ledger
+        .create_tenant(&DEFAULT_TENANT.parse().expect("it is a name"))
+        .await
+    {
+        Ok(tenant) => drop(private_file(key_file, &tenant.api_key)?.persist(key_file)?),
+        Err(Error::Refused(Refusal::NameTaken(_))) => {}
+        Err(error) => return Err(error.into()),
+    }
+    if key_file.exists() {
+        tracing::info!(
+            "the admin key of the tenant {DEFAULT_TENANT} is in {}",
+            key_file.display()
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,135 @@
+//! The use cases and queries that the API, the console, the command line and the reconciler share.
+//!
+//! A use case is a free function over a [`Unit`](crate::store::Unit). [`Ledger`]'s methods submit them.
+
+pub mod absence;
+pub mod caller;
+pub mod channels;
+pub mod consequences;
+pub mod feed;
+pub mod input;
+pub mod issues;
+pub mod keys;
+pub mod leases;
+pub mod payments;
+pub mod queries;
+pub mod rebuild;
+pub mod refresh;
+pub mod refunds;
+pub mod replay;
+pub mod reports;
+pub mod tenants;
+pub mod views;
+
+use std::sync::Arc;
+
+use counterfoil_aggregates::TenantId;
+use futures::{Stream, StreamExt, stream};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+pub use self::caller::Caller;
+use crate::Result;
+use crate::secrets::Keyring;
+use crate::store::{Origin, Stop, Store, Unit};
+
+/// How many commands one bulk job keeps in the queue, which leaves room for live ones.
+const BULK_AT_ONCE: usize = 256;
+
+#[derive(Clone)]
+pub struct Ledger(Arc<Node>);
+
+/// What one process holds.
+pub struct Node {
+    pub store: Store,
+    /// Absent with `--database-url` and no `--secret-key`.
+    pub keyring: Option<Keyring>,
+    /// Cancelled when the node begins to stop.
+    pub stopping: CancellationToken,
+    /// Background work, which is waited for before the store closes.
+    pub tasks: TaskTracker,
+    credentials: keys::Credentials,
+}
+
+impl std::ops::Deref for Ledger {
+    type Target = Node;
+
+    fn deref(&self) -> &Node {
+        &self.0
+    }
+}
+
+/// The reply to a command whose number is its idempotency key.
+#[derive(Clone, Debug)]
+pub struct Recorded<T> {
+    pub object: T,
+    /// False for a repeat.
+    pub is_new: bool,
+}
+
+impl<T> Recorded<T> {
+    pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Recorded<U> {
+        Recorded {
+            object: convert(self.object),
+            is_new: self.is_new,
+        }
+    }
+}
+
+impl Ledger {
+    pub fn new(store: Store, keyring: Option<Keyring>) -> Self {
+        Self(Arc::new(Node {
+            store,
+            keyring,
+            stopping: CancellationToken::new(),
+            tasks: TaskTracker::new(),
+            credentials: keys::Credentials::default(),
+        }))
+    }
+
+    pub async fn close(&self) {
+        self.stopping.cancel();
+        self.tasks.close();
+        self.tasks.wait().await;
+        self.store.close().await;
+    }
+
+    pub async fn submit<T: Send + 'static>(
+        &self,
+        caller: &Caller,
+        case: impl Fn(&mut Unit) -> Result<T, Stop> + Send + 'static,
+    ) -> Result<T> {
+        self.store
+            .submit(caller.tenant, caller.origin.clone(), case)
+            .await
+    }
+
+    /// Runs a use case for each item, each whole or not at all, and yields the outcomes in order.
+    pub fn submit_each<I, T, F>(
+        &self,
+        tenant: TenantId,
+        origin: Origin,
+        items: Vec<I>,
+        case: F,
+    ) -> impl Stream<Item = Result<T>> + Send + Unpin + use<I, T, F>
+    where
+        I: Send + 'static,
+        T: Send + 'static,
+        F: Fn(&mut Unit, &I) -> Result<T, Stop> + Clone + Send + 'static,
+    {
+        let ledger = self.clone();
+        let submit = move |item: I| {
+            let (ledger, origin, case) = (ledger.clone(), origin.clone(), case.clone());
+            async move {
+                ledger
+                    .store
+                    .submit(tenant, origin, move |unit| case(unit, &item))
+                    .await
+            }
+        };
+        stream::iter(items)
+            .map(submit)
+            .buffered(BULK_AT_ONCE)
+            .boxed()
+    }
+}
