@@ -39,10 +39,26 @@ words! {
         RefundQueryFailed,
         ReconcilerAbsent,
         ChannelKeysChanged,
+        StatementOnly,
+        LedgerOnly,
+        StatementAmountMismatch,
+        StatementFeeMismatch,
+        StatementStatusMismatch,
+        StatementDuplicate,
     }
 }
 
 impl IssueType {
+    /// What matching a statement can find, about a payment or a refund.
+    pub const OF_STATEMENTS: [Self; 6] = [
+        Self::StatementOnly,
+        Self::LedgerOnly,
+        Self::StatementAmountMismatch,
+        Self::StatementFeeMismatch,
+        Self::StatementStatusMismatch,
+        Self::StatementDuplicate,
+    ];
+
     pub fn severity(self) -> Severity {
         use IssueType::*;
         match self {
