@@ -20,6 +20,10 @@ pub enum Error {
     Forbidden(String),
     #[error("{0}")]
     TooLarge(String),
+    #[error(
+        "this needs a secret key, and the service has none; make one with `counterfoil secret generate` and pass it as --secret-key"
+    )]
+    NoSecretKey,
     #[error("too many commands are waiting; nothing was recorded, so try again")]
     Overloaded,
     /// A command may or may not have been recorded. Repeating it is safe.

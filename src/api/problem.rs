@@ -63,6 +63,7 @@ impl From<&Error> for Problem {
             Error::Unauthenticated => (StatusCode::UNAUTHORIZED, "unauthenticated"),
             Error::Forbidden(_) => (StatusCode::FORBIDDEN, "forbidden"),
             Error::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "too_large"),
+            Error::NoSecretKey => (StatusCode::CONFLICT, "no_secret_key"),
             Error::Overloaded => (StatusCode::TOO_MANY_REQUESTS, "overloaded"),
             Error::Unavailable(_) => {
                 let detail = "the database is unavailable; a command may or may not have been recorded, and is safe to repeat";

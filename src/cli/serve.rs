@@ -11,7 +11,7 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::output::Exit;
-use super::settings::{DEFAULT_TENANT, Database, Waits, private_file};
+use super::settings::{DEFAULT_TENANT, Database, Network, Waits, private_file};
 use crate::ledger::Ledger;
 use crate::{Error, api};
 
@@ -26,6 +26,9 @@ pub struct Args {
     pub listen: SocketAddr,
 
     #[command(flatten)]
+    pub network: Network,
+
+    #[command(flatten)]
     pub waits: Waits,
 }
 
@@ -33,7 +36,7 @@ pub async fn run(database: Database, args: Args) -> Result<Exit> {
     let timings = args.waits.timings()?;
     let listener = listen(args.listen)?;
     let stop = stop_signal()?;
-    let opened = database.open(timings).await?;
+    let opened = database.open_on(args.network, timings).await?;
     let outcome = async {
         if let Some((_, directory)) = &opened.embedded {
             found_default_tenant(&opened.ledger, &directory.join("admin.key")).await?;

@@ -7,11 +7,14 @@ use anyhow::{Context, Result, ensure};
 use chrono::TimeDelta;
 use counterfoil_aggregates::{TenantId, Timings};
 use humantime::Duration;
+use ipnet::IpNet;
 use secrecy::{ExposeSecret, SecretString};
 use tracing_subscriber::EnvFilter;
+use url::Url;
 
 use crate::embedded::{Cluster, default_data_dir};
 use crate::ledger::Ledger;
+use crate::outbound::Outbound;
 use crate::secrets::Keyring;
 use crate::store::Store;
 
@@ -38,6 +41,32 @@ pub struct Database {
     pub secret_key: Option<SecretString>,
 }
 
+#[derive(Clone, Default, clap::Args)]
+pub struct Network {
+    /// Where channels can reach this service. Without it, queries alone conclude everything.
+    #[arg(long, env = "COUNTERFOIL_PUBLIC_URL", value_parser = public_url)]
+    pub public_url: Option<Url>,
+
+    /// Private, loopback or link-local CIDRs that channels and webhooks may be at, separated by commas.
+    #[arg(long, env = "COUNTERFOIL_OUTBOUND_ALLOW", value_delimiter = ',', value_parser = cidr)]
+    pub outbound_allow: Vec<IpNet>,
+}
+
+fn public_url(text: &str) -> Result<Url> {
+    let url = Url::parse(&format!("{}/", text.trim_end_matches('/'))).ok();
+    url.filter(|url| {
+        matches!(url.scheme(), "http" | "https")
+            && (url.username(), url.password()) == ("", None)
+            && (url.query(), url.fragment()) == (None, None)
+    })
+    .context("it must be an http or https URL with no password or query, such as https://pay.example.com")
+}
+
+fn cidr(text: &str) -> Result<IpNet> {
+    let range = text.trim().parse();
+    range.context("it must be a CIDR, such as 10.0.0.0/8 or 127.0.0.1/32")
+}
+
 /// A ledger, and the private database under it if there is one.
 pub struct Opened {
     pub ledger: Ledger,
@@ -53,6 +82,11 @@ impl Database {
     }
 
     pub async fn open(self, timings: Timings) -> Result<Opened> {
+        self.open_on(Network::default(), timings).await
+    }
+
+    pub async fn open_on(self, network: Network, timings: Timings) -> Result<Opened> {
+        let outbound = Outbound::new(network.outbound_allow, timings.channel_timeout.to_std()?)?;
         let mut keyring = self
             .secret_key
             .map(|keys| keys.expose_secret().parse::<Keyring>())
@@ -70,7 +104,7 @@ impl Database {
         };
         let store = Store::open(url.expose_secret(), timings).await?;
         Ok(Opened {
-            ledger: Ledger::new(store, keyring),
+            ledger: Ledger::new(store, keyring, outbound, network.public_url),
             embedded,
         })
     }

@@ -18,6 +18,7 @@ pub mod refresh;
 pub mod refunds;
 pub mod replay;
 pub mod reports;
+pub mod secrets;
 pub mod tenants;
 pub mod views;
 
@@ -27,9 +28,11 @@ use counterfoil_aggregates::TenantId;
 use futures::{Stream, StreamExt, stream};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+use url::Url;
 
 pub use self::caller::Caller;
 use crate::Result;
+use crate::outbound::Outbound;
 use crate::secrets::Keyring;
 use crate::store::{Origin, Stop, Store, Unit};
 
@@ -44,6 +47,10 @@ pub struct Node {
     pub store: Store,
     /// Absent with `--database-url` and no `--secret-key`.
     pub keyring: Option<Keyring>,
+    /// The client for channels and webhooks.
+    pub outbound: Outbound,
+    /// Where others reach this service. Its path ends in a slash.
+    pub public_url: Option<Url>,
     /// Cancelled when the node begins to stop.
     pub stopping: CancellationToken,
     /// Background work, which is waited for before the store closes.
@@ -77,10 +84,17 @@ impl<T> Recorded<T> {
 }
 
 impl Ledger {
-    pub fn new(store: Store, keyring: Option<Keyring>) -> Self {
+    pub fn new(
+        store: Store,
+        keyring: Option<Keyring>,
+        outbound: Outbound,
+        public_url: Option<Url>,
+    ) -> Self {
         Self(Arc::new(Node {
             store,
             keyring,
+            outbound,
+            public_url,
             stopping: CancellationToken::new(),
             tasks: TaskTracker::new(),
             credentials: keys::Credentials::default(),
