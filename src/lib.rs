@@ -1,6 +1,7 @@
 //! Counterfoil: an event-sourced payment ledger, as one binary and PostgreSQL.
 
 pub mod api;
+pub mod audit;
 pub mod channels;
 pub mod cli;
 pub mod embedded;

@@ -87,7 +87,14 @@ impl Keyring {
 
     /// A key for one purpose. It comes from the first key, so it changes when that does.
     pub fn derive(&self, purpose: &str) -> [u8; 32] {
-        expand(&self.0[0].root, &[b"derive/", purpose.as_bytes()])
+        let first = self.derive_each(purpose).next();
+        first.expect("a keyring has a key")
+    }
+
+    /// The same from each key in turn, to check what was made before a rotation.
+    pub fn derive_each(&self, purpose: &str) -> impl Iterator<Item = [u8; 32]> {
+        let keys = self.0.iter();
+        keys.map(move |key| expand(&key.root, &[b"derive/", purpose.as_bytes()]))
     }
 }
 

@@ -1,5 +1,6 @@
 //! The HTTP API. Handlers read a request, call the [`Ledger`], and do nothing else.
 
+mod audit;
 mod channels;
 mod events;
 pub mod extract;
@@ -44,6 +45,7 @@ pub fn router(ledger: Ledger) -> Router {
     reconciliation::add(&mut routes);
     channels::add(&mut routes);
     events::add(&mut routes);
+    audit::add(&mut routes);
     keys::add(&mut routes);
     health::add(&mut routes);
     let (router, document) = routes.finish();

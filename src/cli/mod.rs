@@ -1,6 +1,7 @@
 //! The command line. Results go to stdout; logs and progress bars go to stderr.
 
 mod access;
+mod audit;
 mod history;
 mod output;
 mod rebuild;
@@ -59,6 +60,10 @@ enum Command {
     Replay(history::Subject),
     /// Rebuild the read models from events, while the service runs.
     Rebuild(rebuild::Args),
+    /// Print a tenant's log as JSON Lines, for an auditor.
+    Export(settings::TenantArg),
+    /// Print a signed statement of a tenant's head, to be kept elsewhere.
+    Checkpoint(settings::TenantArg),
     /// Manage the secret key.
     #[command(subcommand)]
     Secret(SecretCommand),
@@ -66,6 +71,8 @@ enum Command {
 
 #[derive(Subcommand)]
 enum SecretCommand {
+    /// Print the public key that checks checkpoints, then those of the older secret keys.
+    PublicKey,
     /// Print a new secret key.
     Generate,
 }
@@ -114,6 +121,9 @@ async fn run(command: Command, database: Database) -> anyhow::Result<Exit> {
                 .with(async |ledger| history::replay(ledger, args).await)
                 .await
         }
+        Command::Export(tenant) => audit::export(database, tenant).await,
+        Command::Checkpoint(tenant) => audit::checkpoint(database, tenant).await,
+        Command::Secret(SecretCommand::PublicKey) => audit::public_keys(&database),
         Command::Rebuild(args) => rebuild::run(database, args).await,
         Command::Secret(SecretCommand::Generate) => print(Keyring::generate()),
     }

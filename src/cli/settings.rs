@@ -18,6 +18,7 @@ use crate::outbound::Outbound;
 use crate::secrets::Keyring;
 use crate::store::Store;
 
+const SECRET_KEY_FILE: &str = "secret.key";
 const SHORTEST_WAIT: TimeDelta = TimeDelta::seconds(1);
 const LONGEST_WAIT: TimeDelta = TimeDelta::days(1);
 
@@ -81,6 +82,19 @@ impl Database {
         opened.close(outcome).await
     }
 
+    /// The keys that [`Self::open`] would use, without a database and without making one.
+    pub fn existing_keyring(&self) -> Result<Option<Keyring>> {
+        match (&self.secret_key, &self.database_url) {
+            (Some(keys), _) => Ok(Some(keys.expose_secret().parse()?)),
+            (None, Some(_)) => Ok(None),
+            (None, None) => {
+                let directory = self.data_dir.clone().map_or_else(default_data_dir, Ok)?;
+                let path = directory.join(SECRET_KEY_FILE);
+                path.exists().then(|| stored_keyring(&path)).transpose()
+            }
+        }
+    }
+
     pub async fn open(self, timings: Timings) -> Result<Opened> {
         self.open_on(Network::default(), timings).await
     }
@@ -97,7 +111,7 @@ impl Database {
                 let directory = self.data_dir.map_or_else(default_data_dir, Ok)?;
                 let cluster = Cluster::open(&directory).await?;
                 if keyring.is_none() {
-                    keyring = Some(stored_keyring(&directory.join("secret.key"))?);
+                    keyring = Some(stored_keyring(&directory.join(SECRET_KEY_FILE))?);
                 }
                 (cluster.url().into(), Some((cluster, directory)))
             }

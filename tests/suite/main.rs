@@ -1,6 +1,7 @@
 //! The integration tests, in one binary so that they link once.
 
 mod adapters;
+mod audit;
 mod cluster;
 mod embedded;
 mod ledger;
