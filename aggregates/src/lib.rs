@@ -18,6 +18,7 @@ pub mod schedule;
 pub mod stored;
 pub mod tenant;
 pub mod transfer;
+pub mod webhooks;
 
 pub use id::{StreamId, TenantId, TraceNo};
 pub use money::{Currency, Money};

@@ -55,6 +55,8 @@ pub enum Refusal {
     ChannelNotExternal,
     #[error("a channel may have at most {0} merchants")]
     TooManyMerchants(usize),
+    #[error("a tenant may have at most {0} webhooks")]
+    TooManyWebhooks(usize),
     #[error("a {0} with this name already exists")]
     NameTaken(&'static str),
     #[error("the {0} must not be blank")]

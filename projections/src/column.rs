@@ -8,6 +8,7 @@ use counterfoil_aggregates::payment::{PaymentStatus, Settlement};
 use counterfoil_aggregates::report::{Outcome, Source};
 use counterfoil_aggregates::schedule::Action;
 use counterfoil_aggregates::transfer::TransferStatus;
+use counterfoil_aggregates::webhooks::MessageType;
 use counterfoil_aggregates::{Currency, Timestamp};
 use rust_decimal::Decimal;
 use sqlx::error::BoxDynError;
@@ -80,6 +81,7 @@ word_columns!(
     Action,
     IssueStatus,
     IssueType,
+    MessageType,
     Outcome,
     PaymentStatus,
     Settlement,

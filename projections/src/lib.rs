@@ -1,5 +1,6 @@
 //! The read side: streams replayed into state, state projected into rows, and the queries over both.
 
+pub mod attempts;
 pub mod chain;
 pub mod column;
 pub mod directory;

@@ -11,6 +11,7 @@ use counterfoil_aggregates::payment::Payment;
 use counterfoil_aggregates::refund::Refund;
 use counterfoil_aggregates::schedule::Slot;
 use counterfoil_aggregates::tenant::Tenant;
+use counterfoil_aggregates::webhooks::{DailyCheckpoint, Webhooks};
 use counterfoil_aggregates::{Event, Fact, Rules, StreamId, TenantId, stored};
 use cqrs_es::Aggregate;
 use futures::TryStreamExt;
@@ -76,6 +77,8 @@ states! {
     Issue,
     Order,
     Channel,
+    Webhooks,
+    DailyCheckpoint,
     Key,
     User,
     Tenant,

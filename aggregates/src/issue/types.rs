@@ -37,6 +37,7 @@ words! {
         StrandedRefundRejected,
         RefundPendingTimeout,
         RefundQueryFailed,
+        WebhookUndelivered,
         ReconcilerAbsent,
         ChannelKeysChanged,
         StatementOnly,
@@ -68,6 +69,7 @@ impl IssueType {
             | ConfirmPendingTimeout
             | RefundPendingTimeout
             | RefundQueryFailed
+            | WebhookUndelivered
             | ReconcilerAbsent => Severity::Stuck,
             PaymentProviderFailed => Severity::Info,
             _ => Severity::Money,

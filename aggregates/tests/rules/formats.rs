@@ -13,6 +13,7 @@ use counterfoil_aggregates::refund::{
 use counterfoil_aggregates::report::Source::Callback;
 use counterfoil_aggregates::tenant::{TENANT_KEY, Tenant, TenantFact};
 use counterfoil_aggregates::transfer::TransferFact;
+use counterfoil_aggregates::webhooks::{CheckpointFact, WebhookFact};
 use counterfoil_aggregates::{Fact, TenantId, stored};
 use strum::VariantNames;
 
@@ -111,6 +112,8 @@ fn every_event_type_has_one_fixture_that_survives_byte_for_byte() {
             "user" => check::<UserFact>,
             "key" => check::<KeyFact>,
             "channel" => check::<ChannelFact>,
+            "webhook" => check::<WebhookFact>,
+            "checkpoint" => check::<CheckpointFact>,
             "order" => check::<OrderFact>,
             "issue" => check::<IssueFact>,
             "payment" => check::<PaymentFact>,
@@ -125,6 +128,8 @@ fn every_event_type_has_one_fixture_that_survives_byte_for_byte() {
         ("user.", UserFact::VARIANTS),
         ("key.", KeyFact::VARIANTS),
         ("channel.", ChannelFact::VARIANTS),
+        ("webhook.", WebhookFact::VARIANTS),
+        ("checkpoint.", CheckpointFact::VARIANTS),
         ("order.", OrderFact::VARIANTS),
         ("issue.", IssueFact::VARIANTS),
         ("payment.", PaymentFact::VARIANTS),

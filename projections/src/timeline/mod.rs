@@ -1,11 +1,11 @@
-//! The whole story of a payment: its events, its refunds, their exchanges and their issues, in order.
+//! The whole story of a payment: its events, its refunds, their exchanges, issues and webhooks, in order.
 
 mod sentences;
 
 use std::collections::HashMap;
 
 use chrono::{DateTime, Utc};
-use counterfoil_aggregates::issue::{IssueFact, IssueType, Subject};
+use counterfoil_aggregates::issue::{IssueFact, IssueType, SYSTEM, Subject};
 use counterfoil_aggregates::payment::{Payment, PaymentFact};
 use counterfoil_aggregates::refund::{Refund, RefundFact};
 use counterfoil_aggregates::{StreamId, TenantId};
@@ -14,6 +14,7 @@ use sqlx::PgPool;
 use strum::VariantArray;
 use utoipa::ToSchema;
 
+use crate::attempts::{self, Attempt};
 use crate::journal::{self, Exchange};
 use crate::log::{self, StoredEvent};
 use crate::{ReadError, State, Stream, Tracked, Unreadable};
@@ -22,7 +23,7 @@ use crate::{ReadError, State, Stream, Tracked, Unreadable};
 #[schema(as = TimelineEntry)]
 pub struct Entry {
     pub at: DateTime<Utc>,
-    /// An event's type, or `exchange` for reports that changed nothing.
+    /// An event's type, `exchange` for reports that changed nothing, or `webhook` for an attempt to deliver one.
     pub r#type: String,
     pub actor: String,
     pub summary: String,
@@ -46,6 +47,11 @@ pub enum Happening {
     Refund(RefundFact),
     Issue(IssueFact),
     Exchange(Exchange),
+    /// An attempt to announce the event of type `about`.
+    Webhook {
+        about: String,
+        attempt: Attempt,
+    },
 }
 
 /// It reads the log, not the read models, so it holds while they are rebuilt.
@@ -84,7 +90,7 @@ pub async fn of_payment(
         State::Issue(issue) => issue.subject.payment_no.as_ref() == Some(&terms.payment_no),
         _ => true,
     });
-    Ok(entries)
+    Ok(with_webhooks(pool, tenant, entries).await?)
 }
 
 pub async fn of_issue(
@@ -92,10 +98,36 @@ pub async fn of_issue(
     tenant: TenantId,
     id: StreamId,
 ) -> Result<Vec<Entry>, ReadError> {
-    Ok(narrate(
-        &log::of_streams(pool, tenant, &[id]).await?,
-        Vec::new(),
-    )?)
+    let entries = narrate(&log::of_streams(pool, tenant, &[id]).await?, Vec::new())?;
+    Ok(with_webhooks(pool, tenant, entries).await?)
+}
+
+async fn with_webhooks(
+    pool: &PgPool,
+    tenant: TenantId,
+    mut entries: Vec<Entry>,
+) -> sqlx::Result<Vec<Entry>> {
+    let events: HashMap<i64, usize> = (0..entries.len())
+        .filter_map(|index| Some((entries[index].position?, index)))
+        .collect();
+    let positions: Vec<i64> = events.keys().copied().collect();
+    for attempt in attempts::of_events(pool, tenant, &positions).await? {
+        let event = entries[events[&attempt.position]].clone();
+        let (at, about) = (attempt.at, event.r#type);
+        let happening = Happening::Webhook { about, attempt };
+        entries.push(Entry {
+            at,
+            r#type: "webhook".to_owned(),
+            actor: SYSTEM.to_owned(),
+            summary: sentences::summary(&happening, &event.state),
+            position: None,
+            request_id: None,
+            happening,
+            ..event
+        });
+    }
+    entries.sort_by_key(|entry| entry.at);
+    Ok(entries)
 }
 
 fn narrate(events: &[StoredEvent], exchanges: Vec<Exchange>) -> Result<Vec<Entry>, Unreadable> {

@@ -25,6 +25,16 @@ pub(super) fn summary(happening: &Happening, state: &State) -> String {
             exchange(heard, "the confirm")
         }
         (Happening::Exchange(heard), _) => exchange(heard, "the payment"),
+        (Happening::Webhook { about, attempt }, _) => format!(
+            "The webhook for {about} {} to {} ({}).",
+            if attempt.is_delivered() {
+                "was delivered"
+            } else {
+                "could not be delivered"
+            },
+            attempt.endpoint,
+            attempt.outcome()
+        ),
         _ => unreachable!("a fact is decoded by the type of its stream"),
     }
 }
