@@ -155,6 +155,7 @@ impl Refund {
         let money = self.terms.money;
         let finding = match sign {
             Sign::QueryNow => return verdict.query_now = Some(Action::QueryRefund),
+            Sign::QueryAgain => return verdict.query_again = Some(Action::QueryRefund),
             Sign::Readable => {
                 return verdict.clear(&[RefundQueryFailed], "The channel answered a query.");
             }

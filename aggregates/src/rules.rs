@@ -47,6 +47,8 @@ pub struct Verdict<F> {
     pub cleared: Vec<(IssueType, &'static str)>,
     /// A query that is due at once, whatever the state needs.
     pub query_now: Option<Action>,
+    /// A query that is repeated in its own time, though the state has concluded.
+    pub query_again: Option<Action>,
 }
 
 impl<F> Verdict<F> {
@@ -56,6 +58,7 @@ impl<F> Verdict<F> {
             findings: Vec::new(),
             cleared: Vec::new(),
             query_now: None,
+            query_again: None,
         }
     }
 

@@ -174,7 +174,9 @@ impl Slot {
     pub fn answer(&mut self, query: Action, report: &Report, version: u64, now: Timestamp) {
         let counts = report.outcome != Outcome::Unknown && !report.is_overtaken(version);
         // A query that left before the prompt cannot know what the prompt was about.
-        let left_too_early = self.claimed_at.take().is_some() && self.prompted_at.is_some();
+        let superseded = report.began_at.is_some() && report.began_at < self.claimed_at;
+        let left_too_early = superseded || self.claimed_at.is_some() && self.prompted_at.is_some();
+        self.claimed_at = self.claimed_at.filter(|_| superseded);
         self.answered_at = Some(now);
         if counts {
             self.reconciled_at = Some(now);

@@ -14,6 +14,7 @@ use counterfoil_aggregates::{Money, Policy, StreamId, Verdict};
 use counterfoil_projections::{Streamed, Tracked};
 
 use super::channels::policy_of;
+use crate::Error;
 use crate::store::{Stop, Unit};
 
 /// A payment or a refund.
@@ -42,10 +43,12 @@ pub fn command<A: Object>(
         findings,
         mut cleared,
         query_now,
+        query_again,
     } = unit.execute::<A>(id, intent, policy)?;
     let now = unit.now;
     let object = unit.schedule::<A>(id, policy, |slot| {
         slot.has_issues |= !findings.is_empty();
+        slot.prompt = slot.prompt.or(query_again);
         if let Some(query) = query_now {
             slot.prompt(query, now);
         }
@@ -166,7 +169,11 @@ fn close_attempts(unit: &mut Unit, order: StreamId) -> Result<(), Stop> {
         .collect();
     unit.need(attempts.iter().copied())?;
     for id in attempts {
-        let attempt = unit.get::<Payment>(id)?;
+        let attempt = match unit.get::<Payment>(id) {
+            // It must not cost the winner its success. If it is ever paid, it is stranded.
+            Err(Stop::Failed(Error::Unreadable(_))) => continue,
+            attempt => attempt?,
+        };
         if attempt.status.is_open() {
             let policy = policy_of(unit, attempt.channel())?;
             command::<Payment>(

@@ -90,6 +90,7 @@ impl Confirm {
         let finding = match sign {
             Sign::OtherAmount(_) => return,
             Sign::QueryNow => return verdict.query_now = Some(Action::QueryConfirm),
+            Sign::QueryAgain => return verdict.query_again = Some(Action::QueryConfirm),
             Sign::Readable => {
                 return verdict.clear(&[PaymentQueryFailed], "The channel answered a query.");
             }

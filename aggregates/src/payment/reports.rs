@@ -70,7 +70,13 @@ impl Payment {
             }
             // These speak of the close, not of the payment.
             (CloseResult, Pending | Failed | NotFound | Unknown) => {}
-            (_, Pending) if !unconcluded => self.learn(report.evidence, &mut ruling),
+            (source, Pending) if !unconcluded => {
+                // We ended it, yet the payer can still pay, and the callback may be lost.
+                if source == QueryResult && self.paid.is_none() && began < self.terms.expires_at {
+                    ruling.query_again = Some(Action::QueryPayment);
+                }
+                self.learn(report.evidence, &mut ruling)
+            }
             _ if !unconcluded => {}
             (Callback, Failed | Closed) => ruling.query_now = Some(Action::QueryPayment),
             // The create may still be in transit.

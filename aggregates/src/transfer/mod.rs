@@ -55,6 +55,7 @@ pub enum TransferCommand {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Sign {
     QueryNow,
+    QueryAgain,
     Readable,
     Unreadable,
     Overdue,

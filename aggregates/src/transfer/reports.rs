@@ -24,7 +24,13 @@ impl Transfer {
         }
         match report.outcome {
             Outcome::Succeeded => self.judge_success(report, signs),
-            Outcome::Pending => self.judge_pending(report),
+            Outcome::Pending => {
+                // We failed it, yet the channel may still pay, days from now.
+                if is_query && self.status == TransferStatus::Failed {
+                    signs.push(Sign::QueryAgain);
+                }
+                self.judge_pending(report)
+            }
             Outcome::Failed | Outcome::NotFound if report.is_overtaken(version) => None,
             Outcome::Failed | Outcome::NotFound if is_query => {
                 self.judge_denial(report, now, policy, signs)
