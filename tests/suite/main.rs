@@ -9,4 +9,5 @@ mod proxy;
 mod python;
 mod sandbox;
 mod service;
+mod simulation;
 mod statement_files;

@@ -1,0 +1,119 @@
+//! Short stories of faults that the simulator or a review found.
+
+use chrono::TimeDelta;
+use counterfoil::ledger::reports::{hear_payment, hear_refund};
+use counterfoil::ledger::{leases, payments, refresh, refunds};
+use counterfoil_aggregates::StreamId;
+use counterfoil_aggregates::payment::{Payment, PaymentStatus};
+use counterfoil_aggregates::refund::Refund;
+use counterfoil_aggregates::report::{Outcome, Report, Source};
+use counterfoil_aggregates::transfer::TransferStatus;
+use counterfoil_projections::Tracked;
+
+use super::memory::{Memory, OUR_MERCHANT, cny, new_payment, new_refund};
+
+fn attempt(memory: &mut Memory, payment_no: &str) -> StreamId {
+    let mut asked = new_payment(payment_no, "O", 100);
+    let expires_at = memory.head.now + TimeDelta::days(3);
+    asked.expires_at = Some(expires_at.to_rfc3339().parse().unwrap());
+    let created = memory.run(|unit| payments::create(unit, &asked));
+    created.unwrap().object.id
+}
+
+fn tell_payment(memory: &mut Memory, id: StreamId, report: Report) -> Tracked<Payment> {
+    let report = Report {
+        money: Some(cny(100)),
+        merchant_id: Some(OUR_MERCHANT.to_owned()),
+        ..report
+    };
+    let heard = memory.run(|unit| hear_payment(unit, id, report.clone()));
+    heard.unwrap()
+}
+
+fn tell_refund(memory: &mut Memory, id: StreamId, source: Source, outcome: Outcome) {
+    let report = Report {
+        seen_version: Some(memory.get::<Refund>(id).version),
+        ..Report::new(source, outcome)
+    };
+    let heard = memory.run(|unit| hear_refund(unit, id, report.clone()));
+    heard.unwrap();
+}
+
+/// Waits for the next due work, and claims it. False if there is none.
+fn claim_next(memory: &mut Memory) -> bool {
+    let Some((due_at, id)) = memory.next_due() else {
+        return false;
+    };
+    memory.head.now = memory.head.now.max(due_at);
+    let work = memory.run(|unit| leases::claim(unit, id));
+    work.unwrap().is_some()
+}
+
+#[test]
+fn a_failed_refund_is_queried_for_as_long_as_the_channel_says_pending() {
+    let mut memory = Memory::new("leshouying");
+    let payment = attempt(&mut memory, "P");
+    let paid = Report::new(Source::QueryResult, Outcome::Succeeded);
+    tell_payment(&mut memory, payment, paid);
+    let asked = new_refund("R", "P", 100);
+    let created = memory.run(|unit| refunds::create(unit, &asked, false));
+    let id = created.unwrap().object.id;
+    tell_refund(&mut memory, id, Source::CreateResult, Outcome::Pending);
+    tell_refund(&mut memory, id, Source::QueryResult, Outcome::Failed);
+    let failed = memory.get::<Refund>(id);
+    assert_eq!(failed.transfer.status, TransferStatus::Failed);
+
+    while memory.head.now < failed.updated_at + TimeDelta::days(2) {
+        assert!(claim_next(&mut memory), "it was given up on");
+        tell_refund(&mut memory, id, Source::QueryResult, Outcome::Pending);
+    }
+    assert!(claim_next(&mut memory));
+    tell_refund(&mut memory, id, Source::QueryResult, Outcome::Failed);
+    assert_eq!(memory.next_due(), None);
+}
+
+#[test]
+fn a_failed_payment_that_can_still_be_paid_is_queried_until_it_expires() {
+    let mut memory = Memory::new("huifu");
+    let id = attempt(&mut memory, "P");
+    let failed = Report::new(Source::CreateResult, Outcome::Failed);
+    let expires_at = tell_payment(&mut memory, id, failed).terms.expires_at;
+    while claim_next(&mut memory) {
+        assert!(memory.head.now < expires_at + TimeDelta::hours(1));
+        let pending = Report::new(Source::QueryResult, Outcome::Pending);
+        tell_payment(&mut memory, id, pending);
+    }
+    assert!(memory.head.now >= expires_at, "it was given up on");
+}
+
+#[test]
+fn an_old_querys_answer_does_not_stand_in_for_a_prompted_one() {
+    let mut memory = Memory::new("huifu");
+    let id = attempt(&mut memory, "P");
+    let paid = Report::new(Source::QueryResult, Outcome::Succeeded);
+    tell_payment(&mut memory, id, paid.clone());
+    let began_at = Some(memory.head.now);
+    for _ in 0..2 {
+        let prompted = memory.run(|unit| refresh::prompt_payment(unit, id));
+        prompted.unwrap();
+        assert!(claim_next(&mut memory));
+        memory.head.now += TimeDelta::seconds(1);
+    }
+    // The second query is never answered.
+    let payment = tell_payment(&mut memory, id, Report { began_at, ..paid });
+    assert!(payment.slot.due_at.is_some());
+}
+
+#[test]
+fn an_unreadable_attempt_does_not_keep_another_from_succeeding() {
+    let mut memory = Memory::new("external");
+    attempt(&mut memory, "A");
+    let created = memory.log.iter().find(|e| e.aggregate_type == "payment");
+    let unreadable = created.unwrap().envelope().unreadable("it is damaged");
+    memory.load(vec![Err(unreadable)]);
+    let (winner, loser) = (attempt(&mut memory, "B"), attempt(&mut memory, "C"));
+    let paid = Report::new(Source::Callback, Outcome::Succeeded);
+    let payment = tell_payment(&mut memory, winner, paid);
+    assert_eq!(payment.status, PaymentStatus::Succeeded);
+    assert_eq!(memory.get::<Payment>(loser).status, PaymentStatus::Closing);
+}
