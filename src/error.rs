@@ -71,6 +71,12 @@ impl From<sqlx::Error> for Error {
     }
 }
 
+impl From<tokio::task::JoinError> for Error {
+    fn from(error: tokio::task::JoinError) -> Self {
+        Self::Internal(error.to_string())
+    }
+}
+
 impl From<Unreadable> for Error {
     fn from(unreadable: Unreadable) -> Self {
         Self::Unreadable(Box::new(unreadable))

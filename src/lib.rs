@@ -8,6 +8,7 @@ pub mod embedded;
 mod error;
 pub mod ledger;
 pub mod outbound;
+pub mod reconciler;
 pub mod sandbox;
 pub mod secrets;
 pub mod statements;

@@ -144,6 +144,27 @@ pub async fn due(
     Ok(ids.into_iter().map(StreamId).collect())
 }
 
+/// The queries and closes of payments that fell due in the last few seconds, oldest first.
+pub async fn freshly_due(
+    pool: &PgPool,
+    tenant: TenantId,
+    channel: &str,
+    limit: usize,
+) -> sqlx::Result<Vec<StreamId>> {
+    let query = sqlx::query_scalar(
+        "SELECT aggregate_id FROM due_work
+         WHERE tenant_id = $1 AND channel = $2 AND due_at BETWEEN now() - interval '3 seconds' AND now()
+           AND action IN ('query_payment', 'close_payment') ORDER BY due_at LIMIT $3",
+    );
+    let query = query.bind(tenant.0).bind(channel).bind(limit as i64);
+    Ok(query
+        .fetch_all(pool)
+        .await?
+        .into_iter()
+        .map(StreamId)
+        .collect())
+}
+
 /// A channel's work that is waiting for its next turn, apart from the rechecks of what has ended.
 pub async fn waiting(
     pool: &PgPool,

@@ -7,10 +7,12 @@ use counterfoil_aggregates::channel::Channel;
 use counterfoil_projections::list::Page;
 use utoipa_axum::routes;
 
-use super::extract::{Body, Nothing, Path};
+use super::extract::{Body, Nothing, Path, Query};
 use super::routes::Routes;
 use crate::Result;
+use crate::channels::settlements::{SettlementFilter, Settlements};
 use crate::ledger::channels::{ChannelSettings, ChannelView, MerchantSettings, MerchantView};
+use crate::ledger::health::ChannelHealth;
 use crate::ledger::input::Name;
 use crate::ledger::{Caller, Ledger};
 
@@ -22,6 +24,8 @@ pub(super) fn add(routes: &mut Routes) {
     routes.guarded(Permission::Configure, routes!(resume_channel));
     routes.guarded(Permission::Configure, routes!(put_merchant));
     routes.guarded(Permission::Audit, routes!(list_merchants));
+    routes.guarded(Permission::Audit, routes!(get_channel_health));
+    routes.guarded(Permission::Audit, routes!(list_settlements));
 }
 
 /// Configure a channel
@@ -48,9 +52,9 @@ async fn list_channels(
     caller: Caller,
 ) -> Result<Json<Page<ChannelView>>> {
     let channels = ledger.all::<Channel>(caller.tenant).await?;
-    Ok(Json(
-        Page::whole(channels).map(|channel| ledger.show_channel(&channel)),
-    ))
+    Ok(Json(Page::whole(channels).map(|channel| {
+        ledger.show_channel(caller.tenant, &channel)
+    })))
 }
 
 /// Read a channel
@@ -60,9 +64,10 @@ async fn get_channel(
     caller: Caller,
     Path(name): Path<String>,
 ) -> Result<Json<ChannelView>> {
-    Ok(Json(
-        ledger.show_channel(&ledger.get(caller.tenant, &name).await?),
-    ))
+    Ok(Json(ledger.show_channel(
+        caller.tenant,
+        &ledger.get(caller.tenant, &name).await?,
+    )))
 }
 
 /// Pause a channel
@@ -116,4 +121,30 @@ async fn list_merchants(
         .await
         .map(Page::whole)
         .map(Json)
+}
+
+/// Read a channel's backlog and recent errors
+#[utoipa::path(get, path = "/v1/channels/{name}/health", tag = "channels", params(("name" = String, Path)), responses((status = 200, body = ChannelHealth)))]
+async fn get_channel_health(
+    State(ledger): State<Ledger>,
+    caller: Caller,
+    Path(name): Path<String>,
+) -> Result<Json<ChannelHealth>> {
+    let channel = ledger.get::<Channel>(caller.tenant, &name).await?;
+    ledger
+        .channel_health(caller.tenant, &channel)
+        .await
+        .map(Json)
+}
+
+/// List settlement records, newest first
+///
+/// They are asked of the channel live, and never stored. A merchant that cannot be asked goes into `failures`.
+#[utoipa::path(get, path = "/v1/settlements", tag = "channels", params(SettlementFilter), responses((status = 200, body = Settlements)))]
+async fn list_settlements(
+    State(ledger): State<Ledger>,
+    caller: Caller,
+    Query(filter): Query<SettlementFilter>,
+) -> Result<Json<Settlements>> {
+    ledger.settlements(caller.tenant, &filter).await.map(Json)
 }

@@ -1,6 +1,7 @@
 //! The HTTP API. Handlers read a request, call the [`Ledger`], and do nothing else.
 
 mod audit;
+mod callbacks;
 mod channels;
 mod events;
 pub mod extract;
@@ -44,6 +45,7 @@ pub fn router(ledger: Ledger) -> Router {
     issues::add(&mut routes);
     reconciliation::add(&mut routes);
     channels::add(&mut routes);
+    callbacks::add(&mut routes);
     events::add(&mut routes);
     audit::add(&mut routes);
     keys::add(&mut routes);

@@ -39,6 +39,8 @@ pub struct Payee {
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct SettlementFilter {
+    /// Implied if only one channel has settlement records.
+    pub channel: Option<String>,
     /// The first settlement date. By default the range is 30 days; at most it is 100.
     pub from: Option<NaiveDate>,
     /// The last settlement date. By default today, in Beijing.

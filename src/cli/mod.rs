@@ -5,6 +5,7 @@ mod audit;
 mod history;
 mod output;
 mod rebuild;
+mod secret;
 mod serve;
 mod settings;
 
@@ -12,10 +13,9 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use self::output::{Exit, print};
+use self::output::Exit;
 use self::settings::{Database, LogFormat};
 use crate::sandbox;
-use crate::secrets::Keyring;
 
 /// An event-sourced payment ledger.
 #[derive(Parser)]
@@ -66,15 +66,7 @@ enum Command {
     Checkpoint(settings::TenantArg),
     /// Manage the secret key.
     #[command(subcommand)]
-    Secret(SecretCommand),
-}
-
-#[derive(Subcommand)]
-enum SecretCommand {
-    /// Print the public key that checks checkpoints, then those of the older secret keys.
-    PublicKey,
-    /// Print a new secret key.
-    Generate,
+    Secret(secret::SecretCommand),
 }
 
 pub async fn main() -> ExitCode {
@@ -123,8 +115,7 @@ async fn run(command: Command, database: Database) -> anyhow::Result<Exit> {
         }
         Command::Export(tenant) => audit::export(database, tenant).await,
         Command::Checkpoint(tenant) => audit::checkpoint(database, tenant).await,
-        Command::Secret(SecretCommand::PublicKey) => audit::public_keys(&database),
         Command::Rebuild(args) => rebuild::run(database, args).await,
-        Command::Secret(SecretCommand::Generate) => print(Keyring::generate()),
+        Command::Secret(command) => command.run(database).await,
     }
 }

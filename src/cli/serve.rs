@@ -1,6 +1,7 @@
 //! `counterfoil serve`.
 
 use std::net::SocketAddr;
+use std::num::NonZeroU32;
 use std::path::Path;
 use std::time::Duration;
 
@@ -13,6 +14,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::output::Exit;
 use super::settings::{DEFAULT_TENANT, Database, Network, Waits, private_file};
 use crate::ledger::Ledger;
+use crate::reconciler::{self, Limits};
 use crate::{Error, api};
 
 const LISTEN_BACKLOG: u32 = 4096;
@@ -30,6 +32,33 @@ pub struct Args {
 
     #[command(flatten)]
     pub waits: Waits,
+
+    #[command(flatten)]
+    pub reconciling: Reconciling,
+}
+
+#[derive(Clone, clap::Args)]
+pub struct Reconciling {
+    /// Whether this node makes the calls that fall due on built-in channels. At least one must.
+    #[arg(long, env = "COUNTERFOIL_RECONCILER", default_value_t = true, action = clap::ArgAction::Set)]
+    pub reconciler: bool,
+
+    /// How many calls this node's reconciler has open at once, for each channel account.
+    #[arg(long, env = "COUNTERFOIL_CHANNEL_CONCURRENCY", default_value_t = Limits::default().concurrency)]
+    pub channel_concurrency: NonZeroU32,
+
+    /// How many calls it starts a second, for each channel account. 0 lifts the limit.
+    #[arg(long, env = "COUNTERFOIL_CHANNEL_RATE", default_value_t = Limits::default().rate.map_or(0, u32::from))]
+    pub channel_rate: u32,
+}
+
+impl Reconciling {
+    pub fn limits(&self) -> Option<Limits> {
+        self.reconciler.then_some(Limits {
+            concurrency: self.channel_concurrency,
+            rate: NonZeroU32::new(self.channel_rate),
+        })
+    }
 }
 
 pub async fn run(database: Database, args: Args) -> Result<Exit> {
@@ -41,7 +70,13 @@ pub async fn run(database: Database, args: Args) -> Result<Exit> {
         if let Some((_, directory)) = &opened.embedded {
             found_default_tenant(&opened.ledger, &directory.join("admin.key")).await?;
         }
-        serve(opened.ledger.clone(), listener, stop).await
+        serve(
+            opened.ledger.clone(),
+            listener,
+            args.reconciling.limits(),
+            stop,
+        )
+        .await
     };
     let outcome = outcome.await;
     opened.close(outcome).await.map(|()| Exit::Fine)
@@ -79,9 +114,20 @@ pub fn stop_signal() -> Result<impl Future<Output = ()>> {
 pub async fn serve(
     ledger: Ledger,
     listener: TcpListener,
+    reconciling: Option<Limits>,
     stop: impl Future<Output = ()>,
 ) -> Result<()> {
+    ledger.check_secret_key().await?;
+    if ledger.public_url.is_none() {
+        tracing::info!(
+            "with no --public-url, channels cannot call back, so queries alone conclude everything"
+        );
+    }
     api::install_metrics();
+    if let Some(limits) = reconciling {
+        reconciler::start(&ledger, limits);
+    }
+    ledger.tasks.spawn(ledger.clone().save_tallies());
     ledger
         .tasks
         .spawn(ledger.clone().watch_for_absent_reconcilers());

@@ -66,12 +66,7 @@ impl Ledger {
             .retry_every
             .to_std()
             .expect("timings are positive");
-        while self
-            .stopping
-            .run_until_cancelled(tokio::time::sleep(every))
-            .await
-            .is_some()
-        {
+        while self.rest(every).await {
             if let Err(error) = self.find_absent_reconcilers().await {
                 tracing::warn!("cannot look for absent reconcilers: {error}");
             }

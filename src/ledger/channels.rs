@@ -1,5 +1,7 @@
 //! Configuring channels and their merchants, and what a channel means for the rules.
 
+use std::collections::BTreeMap;
+
 use counterfoil_aggregates::channel::{Channel, ChannelCommand, ChannelConfig, EXTERNAL, Merchant};
 use counterfoil_aggregates::issue::Subject;
 use counterfoil_aggregates::{Capabilities, Policy, TenantId, Timings};
@@ -11,10 +13,12 @@ use utoipa::ToSchema;
 
 use super::consequences::raise;
 use super::input::{Name, Text, owned};
-use super::{Caller, Ledger};
-use crate::channels::{RawSettings, provider};
+use super::{Caller, Ledger, accounts};
+use crate::channels::{RawSettings, kinds, provider};
 use crate::store::{Stop, Unit, timely};
 use crate::{Error, Result};
+
+const BUILT_IN_TIMEZONE: &str = "Asia/Shanghai";
 
 #[derive(Clone, Deserialize, ToSchema)]
 pub struct ChannelSettings {
@@ -23,7 +27,7 @@ pub struct ChannelSettings {
     pub timezone: Option<Text>,
     /// The settings of that kind.
     #[serde(flatten)]
-    #[schema(value_type = std::collections::BTreeMap<String, String>)]
+    #[schema(value_type = BTreeMap<String, String>)]
     pub settings: RawSettings,
 }
 
@@ -36,7 +40,9 @@ pub struct ChannelView {
     pub paused: bool,
     /// It has a payment, which fixes its kind and account.
     pub in_use: bool,
-    /// Where a built-in channel sends its callbacks.
+    /// Its settings, apart from its keys.
+    pub account: BTreeMap<String, String>,
+    /// Where a built-in channel sends its callbacks, if the service has a `--public-url`.
     pub callback_url: Option<String>,
     pub version: u64,
 }
@@ -124,32 +130,55 @@ impl Ledger {
         name: Name,
         asked: ChannelSettings,
     ) -> Result<ChannelView> {
-        if *asked.kind != EXTERNAL {
-            return Err(Error::invalid("kind", "must be external"));
+        let provider = provider(&asked.kind);
+        if provider.is_none() && *asked.kind != EXTERNAL {
+            let kinds: Vec<_> = kinds().chain([EXTERNAL]).collect();
+            return Err(Error::invalid(
+                "kind",
+                format!("must be one of {}", kinds.join(", ")),
+            ));
         }
-        if let Some(setting) = asked.settings.keys().next() {
+        if let (None, Some(setting)) = (provider, asked.settings.keys().next()) {
             return Err(Error::invalid(
                 setting,
                 "is not a setting of an external channel",
             ));
         }
-        let timezone = owned(&asked.timezone).unwrap_or_else(|| "UTC".to_owned());
+        let usual_zone = provider.map_or("UTC", |_| BUILT_IN_TIMEZONE);
+        let timezone = owned(&asked.timezone).unwrap_or_else(|| usual_zone.to_owned());
         if timezone.parse::<chrono_tz::Tz>().is_err() {
             return Err(Error::invalid(
                 "timezone",
                 "must be an IANA time zone, such as Asia/Shanghai",
             ));
         }
-        let config = ChannelConfig {
+        let settings = match provider {
+            Some(provider) => Some(self.read_settings(provider, asked.settings).await?),
+            None => None,
+        };
+        let keys = self.seal_keys(caller.tenant, &name, settings.as_ref());
+        let mut config = ChannelConfig {
             name: name.to_string(),
-            kind: EXTERNAL.to_owned(),
+            kind: asked.kind.to_string(),
             timezone,
             ..ChannelConfig::default()
         };
-        let channel = self
-            .submit(caller, move |unit| configure(unit, config.clone()))
-            .await?;
-        Ok(self.show_channel(&channel))
+        if let Some(settings) = settings {
+            config.account = settings.account;
+            config.keys_digest = Some(settings.keys_digest);
+            config.callback_id = Some(hex::encode(rand::random::<[u8; 16]>()));
+        }
+        let case = move |unit: &mut Unit| {
+            let mut config = config.clone();
+            // Payments that are under way have told the channel the URL that it has.
+            let known = unit.find::<Channel>(unit.id::<Channel>(&config.name))?;
+            config.callback_id = known
+                .and_then(|known| known.config.callback_id.clone())
+                .or(config.callback_id);
+            accounts::keep(unit, &config, &keys)?;
+            configure(unit, config)
+        };
+        Ok(self.show_channel(caller.tenant, &self.submit(caller, case).await?))
     }
 
     pub async fn pause_channel(
@@ -163,10 +192,10 @@ impl Ledger {
             unit.record::<Channel>(id, ChannelCommand::SetPaused(paused))?;
             unit.get::<Channel>(id)
         };
-        Ok(self.show_channel(&self.submit(caller, case).await?))
+        Ok(self.show_channel(caller.tenant, &self.submit(caller, case).await?))
     }
 
-    pub fn show_channel(&self, channel: &Tracked<Channel>) -> ChannelView {
+    pub fn show_channel(&self, tenant: TenantId, channel: &Tracked<Channel>) -> ChannelView {
         let config = &channel.config;
         ChannelView {
             name: config.name.clone(),
@@ -174,7 +203,8 @@ impl Ledger {
             timezone: config.timezone.clone(),
             paused: channel.paused,
             in_use: channel.used,
-            callback_url: None,
+            account: config.account.clone(),
+            callback_url: self.callback_url(tenant, config),
             version: channel.version,
         }
     }

@@ -1,6 +1,6 @@
 //! Claiming due work. The built-in reconciler and an outside one's leases both come through here.
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, TimeDelta, Utc};
 use counterfoil_aggregates::channel::Channel;
 use counterfoil_aggregates::payment::{Payment, PaymentCommand, PaymentStatus};
 use counterfoil_aggregates::refund::Refund;
@@ -28,6 +28,26 @@ pub struct Work {
     pub payment: Tracked<Payment>,
     pub refund: Option<Tracked<Refund>>,
     pub claimed_at: Timestamp,
+    /// How long it had been due by then.
+    pub overdue: TimeDelta,
+}
+
+impl Work {
+    /// A call that a request asks for, so it never waited.
+    pub(super) fn at_once(
+        unit: &Unit,
+        action: Action,
+        payment: Tracked<Payment>,
+        refund: Option<Tracked<Refund>>,
+    ) -> Self {
+        Self {
+            action,
+            payment,
+            refund,
+            claimed_at: unit.now,
+            overdue: TimeDelta::zero(),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Deserialize, ToSchema)]
@@ -85,11 +105,13 @@ impl From<Work> for Lease {
 /// Claims a payment's or refund's next call, unless it is not due: someone else may have been first.
 pub fn claim(unit: &mut Unit, id: StreamId) -> Result<Option<Work>, Stop> {
     let claimed_at = unit.now;
+    let due_at = unit.stream(id)?.and_then(|stream| stream.slot.due_at);
     let work = |action, payment, refund| Work {
         action,
         payment,
         refund,
         claimed_at,
+        overdue: claimed_at - due_at.unwrap_or(claimed_at),
     };
     match unit.stream(id)?.map(|stream| stream.state.clone()) {
         Some(State::Refund(refund)) => {
@@ -137,7 +159,7 @@ fn due_action<A: Object>(
     Ok(slot.action.filter(|_| slot.is_due(unit.now)))
 }
 
-fn hand_out<A: Object<Intent: From<TransferCommand>>>(
+pub(super) fn hand_out<A: Object<Intent: From<TransferCommand>>>(
     unit: &mut Unit,
     id: StreamId,
     action: Action,
@@ -165,6 +187,16 @@ impl Ledger {
         let due =
             timely(async { Ok(slots::due(self.store.pool(), tenant, channel, limit).await?) })
                 .await?;
+        self.claim_each(tenant, origin, due).await
+    }
+
+    /// Claims those of `due` that still are.
+    pub async fn claim_each(
+        &self,
+        tenant: TenantId,
+        origin: Origin,
+        due: Vec<StreamId>,
+    ) -> Result<Vec<Work>> {
         let outcomes: Vec<_> = self
             .submit_each(tenant, origin, due.clone(), |unit, id| claim(unit, *id))
             .collect()

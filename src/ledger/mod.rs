@@ -3,10 +3,17 @@
 //! A use case is a free function over a [`Unit`](crate::store::Unit). [`Ledger`]'s methods submit them.
 
 pub mod absence;
+pub mod accounts;
+mod callbacks;
 pub mod caller;
+pub mod calls;
 pub mod channels;
+mod checkouts;
+mod claims;
 pub mod consequences;
+mod dispatch;
 pub mod feed;
+pub mod health;
 pub mod input;
 pub mod issues;
 pub mod keys;
@@ -19,13 +26,16 @@ pub mod refunds;
 pub mod replay;
 pub mod reports;
 pub mod secrets;
+mod settlements;
 pub mod tenants;
 pub mod views;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use counterfoil_aggregates::TenantId;
 use futures::{Stream, StreamExt, stream};
+use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use url::Url;
@@ -55,7 +65,11 @@ pub struct Node {
     pub stopping: CancellationToken,
     /// Background work, which is waited for before the store closes.
     pub tasks: TaskTracker,
+    /// Wakes the reconciler before its next scan.
+    pub work_due: Notify,
     credentials: keys::Credentials,
+    accounts: accounts::Accounts,
+    tallies: health::Tallies,
 }
 
 impl std::ops::Deref for Ledger {
@@ -97,8 +111,17 @@ impl Ledger {
             public_url,
             stopping: CancellationToken::new(),
             tasks: TaskTracker::new(),
+            work_due: Notify::new(),
             credentials: keys::Credentials::default(),
+            accounts: accounts::Accounts::default(),
+            tallies: health::Tallies::default(),
         }))
+    }
+
+    /// Sleeps, and says whether the node is still running.
+    pub async fn rest(&self, pause: Duration) -> bool {
+        let sleep = tokio::time::sleep(pause);
+        self.stopping.run_until_cancelled(sleep).await.is_some()
     }
 
     pub async fn close(&self) {

@@ -7,19 +7,21 @@ use counterfoil_aggregates::order::Order;
 use counterfoil_aggregates::payment::{
     CloseReason, DEFAULT_LIFETIME, Payment, PaymentCommand, PaymentTerms, Settlement,
 };
-use counterfoil_aggregates::schedule::Reconciled;
+use counterfoil_aggregates::schedule::{Action, Reconciled};
 use counterfoil_aggregates::{Policy, StreamId};
 use counterfoil_projections::Tracked;
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 use utoipa::ToSchema;
 
+use super::calls::Call;
 use super::channels::{self, policy_of};
 use super::consequences::command;
 use super::input::{Amount, CurrencyCode, Metadata, Name, Text, Time, owned, pairs};
+use super::leases::Work;
 use super::views::PaymentView;
-use super::{Caller, Ledger, Recorded};
-use crate::channels::Payer;
+use super::{Caller, Ledger, Recorded, checkouts};
+use crate::channels::{Payer, provider};
 use crate::store::{Stop, Unit};
 use crate::{Error, Result};
 
@@ -103,6 +105,12 @@ pub fn create(unit: &mut Unit, asked: &NewPayment) -> Result<Recorded<Tracked<Pa
     );
     if terms.expires_at <= unit.now {
         return Err(Error::invalid("expires_at", "must be in the future").into());
+    }
+    if let Some(provider) = provider(&channel.config.kind) {
+        let payer = asked.payer.clone().unwrap_or_default();
+        provider
+            .check_payment(&terms, &payer)
+            .map_err(Error::from)?;
     }
     let policy = channels::policy(unit.timings, &channel)?;
     unit.record::<Channel>(channel_id, ChannelCommand::Use)?;
@@ -191,18 +199,22 @@ impl Ledger {
         caller: &Caller,
         asked: NewPayment,
     ) -> Result<Recorded<PaymentView>> {
-        Ok(self
-            .submit(caller, move |unit| create(unit, &asked))
-            .await?
-            .map(PaymentView::from))
+        let case = move |unit: &mut Unit| {
+            Ok(create(unit, &asked)?.map(|payment| Call::Create(payment, asked.payer.clone())))
+        };
+        let Recorded { object, is_new } = self.dispatch(caller, case).await?;
+        let object = match is_new {
+            true => checkouts::view(object.payment, object.checkout),
+            false => self.show_payment(caller.tenant, object.payment).await?,
+        };
+        Ok(Recorded { object, is_new })
     }
 
     pub async fn close_payment(&self, caller: &Caller, payment_no: &str) -> Result<PaymentView> {
         let id = caller.tenant.stream::<Payment>(payment_no);
-        Ok(self
-            .submit(caller, move |unit| close(unit, id))
-            .await?
-            .into())
+        let payment = self.submit(caller, move |unit| close(unit, id)).await?;
+        self.work_due.notify_one();
+        Ok(payment.into())
     }
 
     pub async fn confirm_payment(
@@ -212,10 +224,11 @@ impl Ledger {
         asked: Confirmation,
     ) -> Result<PaymentView> {
         let id = caller.tenant.stream::<Payment>(payment_no);
-        Ok(self
-            .submit(caller, move |unit| confirm(unit, id, &asked))
-            .await?
-            .object
-            .into())
+        let case = move |unit: &mut Unit| {
+            let confirmed = confirm(unit, id, &asked)?;
+            Ok(confirmed
+                .map(|payment| Call::Due(Work::at_once(unit, Action::SendConfirm, payment, None))))
+        };
+        Ok(self.dispatch(caller, case).await?.object.payment.into())
     }
 }

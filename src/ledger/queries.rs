@@ -114,7 +114,8 @@ impl Ledger {
     }
 
     pub async fn payment(&self, tenant: TenantId, payment_no: &str) -> Result<PaymentView> {
-        Ok(self.get::<Payment>(tenant, payment_no).await?.into())
+        self.show_payment(tenant, self.get(tenant, payment_no).await?)
+            .await
     }
 
     pub async fn refund(&self, tenant: TenantId, refund_no: &str) -> Result<RefundView> {

@@ -6,16 +6,19 @@ use counterfoil_aggregates::channel::Channel;
 use counterfoil_aggregates::payment::Payment;
 use counterfoil_aggregates::refund::Refund;
 use counterfoil_aggregates::schedule::Action;
+use counterfoil_aggregates::transfer::TransferCommand;
 use counterfoil_projections::{State, Tracked, slots};
 use futures::StreamExt;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::calls::Call;
 use super::channels::{self, policy_of};
 use super::consequences::Object;
 use super::input::Name;
+use super::leases::{Work, hand_out};
 use super::views::{PaymentView, RefundView};
-use super::{Caller, Ledger};
+use super::{Caller, Ledger, Recorded};
 use crate::store::{Stop, Unit, timely};
 use crate::{Error, Result};
 
@@ -66,6 +69,24 @@ pub fn prompt_payment(unit: &mut Unit, id: StreamId) -> Result<Tracked<Payment>,
     )
 }
 
+/// Claims a prompted query for the request itself, unless it must wait for an outside reconciler's lease.
+fn ask_now<A: Object<Intent: From<TransferCommand>>>(
+    unit: &mut Unit,
+    mut object: Tracked<A>,
+    query: Action,
+) -> Result<Recorded<Tracked<A>>, Stop> {
+    let policy = policy_of(unit, object.channel())?;
+    let is_new = !policy.capabilities.external;
+    if is_new {
+        hand_out::<A>(unit, object.id, query, &policy)?;
+        // A merchant who polls must not push the reconciler's own queries ever further apart.
+        object = unit.schedule(object.id, &policy, |slot| {
+            slot.repeats = object.slot.repeats
+        })?;
+    }
+    Ok(Recorded { object, is_new })
+}
+
 /// Returns how many payments and refunds it brought forward.
 fn hurry(unit: &mut Unit, id: StreamId, min_age: TimeDelta) -> Result<(u64, u64), Stop> {
     let newest = unit.now - min_age;
@@ -83,20 +104,28 @@ fn hurry(unit: &mut Unit, id: StreamId, min_age: TimeDelta) -> Result<(u64, u64)
 impl Ledger {
     pub async fn refresh_payment(&self, caller: &Caller, payment_no: &str) -> Result<PaymentView> {
         let id = caller.tenant.stream::<Payment>(payment_no);
-        Ok(self
-            .submit(caller, move |unit| prompt_payment(unit, id))
-            .await?
-            .into())
+        let case = move |unit: &mut Unit| {
+            let prompted = prompt_payment(unit, id)?;
+            let query = prompted.slot.prompt.unwrap_or(Action::QueryPayment);
+            let asking = ask_now(unit, prompted, query)?;
+            Ok(asking.map(|payment| Call::Due(Work::at_once(unit, query, payment, None))))
+        };
+        let asked = self.dispatch(caller, case).await?;
+        self.show_payment(caller.tenant, asked.object.payment).await
     }
 
     pub async fn refresh_refund(&self, caller: &Caller, refund_no: &str) -> Result<RefundView> {
-        let id = caller.tenant.stream::<Refund>(refund_no);
-        Ok(self
-            .submit(caller, move |unit| {
-                prompt::<Refund>(unit, id, Action::QueryRefund)
-            })
-            .await?
-            .into())
+        let (id, query) = (
+            caller.tenant.stream::<Refund>(refund_no),
+            Action::QueryRefund,
+        );
+        let case = move |unit: &mut Unit| {
+            let prompted = prompt::<Refund>(unit, id, query)?;
+            let payment = unit.get(unit.id::<Payment>(&prompted.terms.payment_no))?;
+            let asking = ask_now(unit, prompted, query)?;
+            Ok(asking.map(|refund| Call::Due(Work::at_once(unit, query, payment, Some(refund)))))
+        };
+        Ok(self.dispatch(caller, case).await?.object.into_refund())
     }
 
     pub async fn reconcile_now(&self, caller: &Caller, asked: RunRequest) -> Result<Run> {
@@ -144,6 +173,7 @@ impl Ledger {
                 run.refunds += refunds;
             }
         }
+        self.work_due.notify_one();
         Ok(run)
     }
 }

@@ -5,18 +5,21 @@ use std::sync::Arc;
 use counterfoil_aggregates::access::Permission;
 use counterfoil_aggregates::payment::Payment;
 use counterfoil_aggregates::refund::{Refund, RefundCommand, RefundTerms, is_automatic_refund_no};
-use counterfoil_aggregates::schedule::Reconciled;
+use counterfoil_aggregates::schedule::{Action, Reconciled};
 use counterfoil_aggregates::transfer::TransferCommand;
 use counterfoil_aggregates::{Refusal, StreamId};
 use counterfoil_projections::Tracked;
 use serde::Deserialize;
 use utoipa::ToSchema;
 
-use super::channels::policy_of;
+use super::calls::{Call, Standing};
+use super::channels::{self, policy_of};
 use super::consequences::{Object, begin_refund, command, refund_terms};
 use super::input::{Amount, Metadata, Name, Text, Words, owned, pairs};
+use super::leases::Work;
 use super::views::RefundView;
 use super::{Caller, Ledger, Recorded};
+use crate::channels::provider;
 use crate::store::{Stop, Unit};
 use crate::{Error, Result};
 
@@ -82,6 +85,11 @@ pub fn create(
             is_new: false,
         });
     }
+    if let Some(provider) = provider(&channels::named(unit, payment.channel())?.config.kind) {
+        provider
+            .check_refund(&terms, &payment, unit.now)
+            .map_err(Error::from)?;
+    }
     Ok(Recorded {
         object: begin_refund(unit, terms, by_operator, &policy)?,
         is_new: true,
@@ -106,10 +114,22 @@ impl Ledger {
         asked: NewRefund,
     ) -> Result<Recorded<RefundView>> {
         let by_operator = caller.role.may(Permission::Operate);
+        let case = move |unit: &mut Unit| {
+            let refund = create(unit, &asked, by_operator)?;
+            let payment = unit.get(unit.id::<Payment>(&asked.payment_no))?;
+            Ok(refund.map(|refund| {
+                Call::Due(Work::at_once(
+                    unit,
+                    Action::SendRefund,
+                    payment,
+                    Some(refund),
+                ))
+            }))
+        };
         Ok(self
-            .submit(caller, move |unit| create(unit, &asked, by_operator))
+            .dispatch(caller, case)
             .await?
-            .map(RefundView::from))
+            .map(Standing::into_refund))
     }
 
     /// Asks to abandon a refund, or a payment's confirm.

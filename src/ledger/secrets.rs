@@ -1,14 +1,17 @@
 //! A tenant's secrets: sealed under the secret key, and kept outside the log.
 
+use anyhow::bail;
 use counterfoil_aggregates::TenantId;
 use counterfoil_projections::table;
 use counterfoil_projections::table::{Statement, Table, Working};
-use secrecy::SecretSlice;
+use secrecy::{ExposeSecret, SecretSlice};
 
 use super::Ledger;
 use crate::secrets::{Keyring, Sealed};
 use crate::store::timely;
 use crate::{Error, Result};
+
+const ROTATED_AT_ONCE: usize = 256;
 
 table! {
     "secret", key "name";
@@ -64,5 +67,62 @@ impl Ledger {
         let query = query.try_map(|row| SealedSecret::read(&row));
         let found = timely(async { Ok(query.fetch_optional(self.store.pool()).await?) }).await?;
         found.map(|secret| self.unseal(tenant, secret)).transpose()
+    }
+
+    /// Refuses unless this node can open every stored secret.
+    pub async fn check_secret_key(&self) -> anyhow::Result<()> {
+        let query = sqlx::query_scalar("SELECT DISTINCT key_id FROM secret");
+        let used: Vec<String> =
+            timely(async { Ok(query.fetch_all(self.store.pool()).await?) }).await?;
+        let held = self
+            .keyring
+            .as_ref()
+            .map(Keyring::key_ids)
+            .unwrap_or_default();
+        match used.iter().find(|key_id| !held.contains(&key_id.as_str())) {
+            None => Ok(()),
+            Some(_) if held.is_empty() => {
+                bail!("the database holds secrets, so --secret-key is required")
+            }
+            Some(key_id) => bail!(
+                "wrong secret key: the database holds secrets sealed under key {key_id}, and this node has {}",
+                held.join(", ")
+            ),
+        }
+    }
+
+    /// Seals a tenant's secrets under the first key, and says how many were not yet.
+    pub async fn rotate_secrets(&self, tenant: TenantId) -> Result<usize> {
+        let mut rotated = 0;
+        loop {
+            let page = timely(self.rotate_page(tenant)).await?;
+            rotated += page;
+            if page < ROTATED_AT_ONCE {
+                return Ok(rotated);
+            }
+        }
+    }
+
+    async fn rotate_page(&self, tenant: TenantId) -> Result<usize> {
+        let sql = SealedSecret::select(&format!(
+            "WHERE tenant_id = $1 AND key_id <> $2 LIMIT {ROTATED_AT_ONCE}"
+        ));
+        let query = sqlx::query(&sql)
+            .bind(tenant.0)
+            .bind(self.keyring()?.key_id());
+        let mut locked = self.store.lock(tenant).await?;
+        let mut resealed = Vec::new();
+        for old in query
+            .try_map(|row| SealedSecret::read(&row))
+            .fetch_all(locked.connection())
+            .await?
+        {
+            let name = old.name.clone();
+            resealed.push(self.seal(tenant, &name, self.unseal(tenant, old)?.expose_secret())?);
+        }
+        let mut statement = Statement::new(tenant);
+        statement.upsert(&resealed);
+        statement.execute(locked.connection()).await?;
+        locked.commit().await.map(|()| resealed.len())
     }
 }

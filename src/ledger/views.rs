@@ -18,7 +18,7 @@ pub struct PaymentView {
     pub row: PaymentRow,
     #[serde(flatten)]
     pub schedule: Schedule,
-    /// What the payer needs in order to pay, on a built-in channel.
+    /// What the payer needs in order to pay, on a built-in channel, while it can be paid. Lists leave it out.
     pub checkout: Option<Checkout>,
 }
 

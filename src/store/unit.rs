@@ -205,6 +205,11 @@ impl Unit<'_> {
         Ok(object)
     }
 
+    /// Forgets all that this unit has done so far.
+    pub fn discard(&mut self) {
+        self.scratch = Scratch::default();
+    }
+
     /// Writes a row of a working table in the same commit.
     pub fn keep(&mut self, row: impl Working) {
         self.scratch.writes.push(row);

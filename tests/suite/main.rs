@@ -2,6 +2,7 @@
 
 mod adapters;
 mod audit;
+mod channels;
 mod cluster;
 mod embedded;
 mod ledger;

@@ -111,7 +111,10 @@ pub fn notice(message: &Message) -> Notice {
             .unwrap_or_else(|no_answer| no_answer.report(Source::Callback))
     };
     if fields.is("trans_type", "TRANS_REFUND") {
-        let report = report(Subject::Refund);
+        let report = Report {
+            merchant_id: fields.identifier("huifu_id"),
+            ..report(Subject::Refund)
+        };
         Notice::Refund { trace_no, report }
     } else {
         let report = report(Subject::Payment);

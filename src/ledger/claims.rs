@@ -1,0 +1,197 @@
+//! A success that a callback only claims. Queries get two chances to bear it out, then it is an issue.
+
+use std::collections::BTreeMap;
+
+use counterfoil_aggregates::issue::{Finding, IssueType, SYSTEM};
+use counterfoil_aggregates::payment::{Payment, Standing};
+use counterfoil_aggregates::refund::Refund;
+use counterfoil_aggregates::schedule::Action;
+use counterfoil_aggregates::transfer::TransferStatus;
+use counterfoil_aggregates::{StreamId, TenantId, Timestamp};
+use counterfoil_projections::table::{Statement, Table, Working};
+use counterfoil_projections::{Tracked, table};
+use futures::future::join_all;
+use sqlx::Row;
+use sqlx::postgres::PgRow;
+use uuid::Uuid;
+
+use super::consequences::{Object, raise};
+use super::refresh::prompt;
+use super::{BULK_AT_ONCE, Ledger};
+use crate::store::{Origin, Stop, Unit, timely};
+use crate::{Error, Result};
+
+table! {
+    "claimed_success", key "id";
+    #[derive(Clone)]
+    pub struct ClaimedSuccess {
+        pub id: Uuid,
+        /// The payment, or the refund if the callback named one.
+        pub aggregate_id: Uuid,
+        pub of_refund: bool,
+        pub due_at: Timestamp,
+        pub asked_again_at: Option<Timestamp>,
+    }
+}
+
+/// A claim's row as it should be, or `None` to delete it.
+struct Change(Uuid, Option<ClaimedSuccess>);
+
+impl Working for Change {
+    fn write(changes: Vec<Self>, statement: &mut Statement) {
+        let latest: BTreeMap<_, _> = changes.into_iter().map(|Self(id, row)| (id, row)).collect();
+        let settled: Vec<Uuid> = latest
+            .iter()
+            .filter(|(_, row)| row.is_none())
+            .map(|(id, _)| *id)
+            .collect();
+        statement.upsert(&latest.into_values().flatten().collect::<Vec<_>>());
+        statement.delete::<ClaimedSuccess, _>(&settled);
+    }
+}
+
+fn refunds_of(unit: &mut Unit, payment: &Payment) -> Result<Vec<Tracked<Refund>>, Stop> {
+    let ids: Vec<_> = payment
+        .refunds
+        .iter()
+        .map(|refund| unit.id::<Refund>(&refund.refund_no))
+        .collect();
+    unit.need(ids.iter().copied())?;
+    ids.into_iter().map(|id| unit.get(id)).collect()
+}
+
+/// Makes a payment and all its refunds due now, concluded or not.
+pub(super) fn prompt_all(unit: &mut Unit, id: StreamId) -> Result<(), Stop> {
+    let payment = prompt::<Payment>(unit, id, Action::QueryPayment)?;
+    for refund in refunds_of(unit, &payment)? {
+        prompt::<Refund>(unit, refund.id, Action::QueryRefund)?;
+    }
+    Ok(())
+}
+
+pub(super) fn note(unit: &mut Unit, subject: StreamId, of_refund: bool) -> Result<(), Stop> {
+    let claim = ClaimedSuccess {
+        id: Uuid::new_v4(),
+        aggregate_id: subject.0,
+        of_refund,
+        due_at: unit.now,
+        asked_again_at: None,
+    };
+    if claim.doubted(unit)?.is_some() {
+        claim.wait(unit, None);
+    }
+    Ok(())
+}
+
+impl ClaimedSuccess {
+    /// The payment concerned, unless the ledger agrees with the claim by now.
+    fn doubted(&self, unit: &mut Unit) -> Result<Option<Tracked<Payment>>, Stop> {
+        let subject = StreamId(self.aggregate_id);
+        let refund = unit.find::<Refund>(subject)?;
+        let id = refund.as_ref().map_or(subject, |refund| {
+            unit.id::<Payment>(&refund.terms.payment_no)
+        });
+        let payment = unit.get::<Payment>(id)?;
+        let is_borne_out = match refund {
+            Some(refund) => refund.transfer.status == TransferStatus::Succeeded,
+            // With no refund named, it may be any one's callback delivered again.
+            None if self.of_refund => payment
+                .refunds
+                .iter()
+                .any(|refund| refund.standing == Standing::Spent),
+            None => payment.paid.is_some(),
+        };
+        Ok((!is_borne_out).then_some(payment))
+    }
+
+    fn wait(&self, unit: &mut Unit, asked_again_at: Option<Timestamp>) {
+        let due_at = unit.now + unit.timings.retry_every;
+        unit.keep(Change(
+            self.id,
+            Some(Self {
+                due_at,
+                asked_again_at,
+                ..*self
+            }),
+        ));
+    }
+
+    fn weigh(&self, unit: &mut Unit) -> Result<(), Stop> {
+        let Some(payment) = self.doubted(unit)? else {
+            unit.keep(Change(self.id, None));
+            return Ok(());
+        };
+        // A channel's queries may lag behind its callbacks.
+        let Some(asked_at) = self.asked_again_at else {
+            self.wait(unit, Some(unit.now));
+            return prompt_all(unit, payment.id);
+        };
+        let refunds = refunds_of(unit, &payment)?;
+        let mut slots = refunds
+            .iter()
+            .map(|refund| refund.slot)
+            .chain([payment.slot]);
+        // A success drops its payment's prompt, so no answer is then to come.
+        if slots.any(|slot| slot.prompt.is_some() && slot.answered_at < Some(asked_at)) {
+            self.wait(unit, Some(asked_at));
+            return Ok(());
+        }
+        unit.keep(Change(self.id, None));
+        let finding = if self.of_refund {
+            let detail = "A callback says that a refund of the payment succeeded, and queries find none that did.";
+            Finding::new(IssueType::RefundNotFound, detail)
+        } else {
+            let detail =
+                "A callback says that the payment was paid, and queries do not bear it out.";
+            Finding::new(IssueType::PaymentQueryConflict, detail)
+                .comparing(payment.status, "succeeded")
+        };
+        raise(
+            unit,
+            &payment.subject(),
+            vec![finding.over(payment.terms.money)],
+            &[],
+        )
+    }
+}
+
+impl Ledger {
+    /// Weighs the claims that are due, a page at a time, until none is or the node stops.
+    pub async fn weigh_claims(&self) -> Result<()> {
+        let sql = format!(
+            "SELECT {}, tenant_id FROM claimed_success WHERE due_at <= now() ORDER BY due_at LIMIT {BULK_AT_ONCE}",
+            ClaimedSuccess::select_list()
+        );
+        while !self.stopping.is_cancelled() {
+            let query = sqlx::query(&sql).try_map(|row: PgRow| {
+                Ok((
+                    TenantId(row.try_get("tenant_id")?),
+                    ClaimedSuccess::read(&row)?,
+                ))
+            });
+            let due = timely(async { Ok(query.fetch_all(self.store.pool()).await?) }).await?;
+            let is_last = due.len() < BULK_AT_ONCE;
+            let weighing = due.into_iter().map(|(tenant, claim)| {
+                self.store.submit(tenant, Origin::new(SYSTEM), move |unit| {
+                    match claim.weigh(unit) {
+                        // It is logged when its own work falls due, and must not hold back the rest.
+                        Err(Stop::Failed(Error::Unreadable(_))) => {
+                            unit.discard();
+                            claim.wait(unit, claim.asked_again_at);
+                            Ok(())
+                        }
+                        weighed => weighed,
+                    }
+                })
+            });
+            join_all(weighing)
+                .await
+                .into_iter()
+                .collect::<Result<()>>()?;
+            if is_last {
+                break;
+            }
+        }
+        Ok(())
+    }
+}

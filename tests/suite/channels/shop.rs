@@ -1,0 +1,214 @@
+//! A service with both built-in channels, each named after its kind, on a sandbox of its own.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use axum::Router;
+use axum::body::Bytes;
+use axum::http::{StatusCode, Uri};
+use counterfoil::sandbox::{Channel, Kind, Options, Sandbox};
+use serde_json::{Value, json};
+use tokio::net::TcpListener;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::service::{Client, Node, Reply, Service, eventually, payment, text, with};
+
+pub const KINDS: [Kind; 2] = [Kind::Huifu, Kind::Leshouying];
+pub const LOOPBACK: &str = "--outbound-allow=127.0.0.0/8";
+/// Short waits, but with time for a call on a loaded machine.
+pub const BRISK: &[&str] = &[
+    "--pending-after=5s",
+    "--channel-timeout=4s",
+    "--retry-every=1s",
+    "--close-min-age=1s",
+];
+/// Nothing falls due by itself while a test runs, and no call times out.
+pub const PATIENT: &[&str] = &[
+    "--pending-after=1h",
+    "--channel-timeout=1m",
+    "--retry-every=1h",
+];
+
+pub struct Shop {
+    pub service: Service,
+    pub sandbox: Sandbox,
+    flags: Vec<String>,
+    relay: Arc<Mutex<Relay>>,
+    _relaying: AbortOnDropHandle<()>,
+}
+
+/// The public URL must be known before the node has a port, so callbacks pass through this.
+#[derive(Default)]
+struct Relay {
+    node_url: String,
+    bodies: Vec<Bytes>,
+}
+
+impl std::ops::Deref for Shop {
+    type Target = Service;
+
+    fn deref(&self) -> &Service {
+        &self.service
+    }
+}
+
+impl Shop {
+    /// It has no public URL, so no callback ever comes.
+    pub async fn unheard(flags: &[&str]) -> Self {
+        Self::open(flags, false).await
+    }
+
+    pub async fn called_back(flags: &[&str]) -> Self {
+        Self::open(flags, true).await
+    }
+
+    async fn open(flags: &[&str], is_public: bool) -> Self {
+        let options = Options {
+            close_min_age: Duration::ZERO,
+            ..Options::default()
+        };
+        let sandbox = Sandbox::start_with(([127, 0, 0, 1], 0).into(), options)
+            .await
+            .unwrap();
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let public_url = format!("--public-url=http://{}", listener.local_addr().unwrap());
+        let flags = [
+            flags,
+            &[LOOPBACK],
+            is_public.then_some(public_url.as_str()).as_slice(),
+        ]
+        .concat();
+        let service = Service::start_with(&flags).await;
+        let relay = Arc::new(Mutex::new(Relay {
+            node_url: service.url.clone(),
+            bodies: Vec::new(),
+        }));
+        let shop = Self {
+            flags: flags.into_iter().map(str::to_owned).collect(),
+            _relaying: AbortOnDropHandle::new(tokio::spawn(pass_on(
+                listener,
+                relay.clone(),
+                service.http.clone(),
+            ))),
+            service,
+            sandbox,
+            relay,
+        };
+        for kind in KINDS {
+            shop.connect(&shop.admin, &kind.to_string(), kind).await;
+        }
+        shop
+    }
+
+    /// Configures a channel with one merchant.
+    pub async fn connect(&self, admin: &Client, name: &str, kind: Kind) -> Value {
+        let (path, channel) = (format!("/v1/channels/{name}"), self.channel(kind));
+        let configured = admin.put(&path, channel.settings()).await.is(200);
+        let merchant = format!("{path}/merchants/{}", channel.merchant_ids()[0]);
+        admin.put(&merchant, json!({})).await.is(200);
+        configured
+    }
+
+    pub fn channel(&self, kind: Kind) -> &Channel {
+        self.sandbox.channel(kind)
+    }
+
+    /// Another node with the same settings, at this database URL.
+    pub async fn node_at(&self, database_url: &str) -> (Node, Client) {
+        let flags: Vec<&str> = self.flags.iter().map(String::as_str).collect();
+        let node = Node::start(database_url, &flags).await;
+        let client = self.admin.at(&node);
+        (node, client)
+    }
+
+    /// With SIGKILL.
+    pub async fn restart(&mut self) {
+        self.service.node.kill().await;
+        (self.service.node, self.service.admin) = self.node_at(self.database.url()).await;
+        self.relay.lock().unwrap().node_url = self.url.clone();
+    }
+
+    /// The body of each callback so far.
+    pub fn callbacks(&self) -> Vec<Bytes> {
+        self.relay.lock().unwrap().bodies.clone()
+    }
+
+    pub async fn await_callbacks(&self, kind: Kind) {
+        let is_done = async || (self.channel(kind).activity().callbacks.waiting == 0).then_some(());
+        eventually("every callback is delivered", is_done).await;
+    }
+
+    pub async fn order(&self, kind: Kind, no: &str, amount: &str) -> Value {
+        self.post("/v1/payments", order(kind, no, amount))
+            .await
+            .is(201)
+    }
+
+    /// The payer pays a payment that the ledger showed.
+    pub fn scan(&self, kind: Kind, payment: &Value) {
+        self.channel(kind).pay(text(&payment["trace_no"])).unwrap();
+    }
+
+    /// A `SUCCEEDED` payment.
+    pub async fn sale(&self, kind: Kind, no: &str, amount: &str) -> Value {
+        self.scan(kind, &self.order(kind, no, amount).await);
+        self.act(&format!("payments/{no}/refresh")).await.is(200);
+        self.reaches(&format!("payments/{no}"), "SUCCEEDED").await
+    }
+
+    /// A command with no fields. Here and below, paths are under `/v1`.
+    pub async fn act(&self, path: &str) -> Reply {
+        self.post(&format!("/v1/{path}"), json!({})).await
+    }
+
+    pub async fn read(&self, path: &str) -> Value {
+        self.get(&format!("/v1/{path}")).await.is(200)
+    }
+
+    pub async fn until(&self, path: &str, field: &str, value: impl Into<Value>) -> Value {
+        let value = value.into();
+        let probe = async || Some(self.read(path).await).filter(|object| object[field] == value);
+        eventually(&format!("{path} has the {field} {value}"), probe).await
+    }
+
+    pub async fn reaches(&self, path: &str, status: &str) -> Value {
+        self.until(path, "status", status).await
+    }
+
+    /// Waits for an open issue.
+    pub async fn issue(&self, kind: &str, business_no: &str) -> Value {
+        let path = format!("/v1/issues?status=open&type={kind}&business_no={business_no}");
+        eventually(&format!("{business_no} has {kind}"), async || {
+            self.list(&path).await.pop()
+        })
+        .await
+    }
+}
+
+async fn pass_on(listener: TcpListener, relay: Arc<Mutex<Relay>>, http: reqwest::Client) {
+    let pass = move |uri: Uri, body: Bytes| async move {
+        let url = {
+            let mut relay = relay.lock().unwrap();
+            relay.bodies.push(body.clone());
+            format!("{}{uri}", relay.node_url)
+        };
+        match http.post(url).body(body).send().await {
+            Ok(reply) => (reply.status(), reply.bytes().await.unwrap_or_default()),
+            Err(_) => (StatusCode::BAD_GATEWAY, Bytes::new()),
+        }
+    };
+    axum::serve(listener, Router::new().fallback(pass))
+        .await
+        .unwrap();
+}
+
+pub fn order(kind: Kind, no: &str, amount: &str) -> Value {
+    with(
+        payment(no, amount),
+        json!({"channel": kind.to_string(), "method": "wechat_qr"}),
+    )
+}
+
+pub async fn wait_until(what: &str, holds: impl Fn() -> bool) {
+    eventually(what, async || holds().then_some(())).await;
+}
