@@ -56,6 +56,10 @@ pub async fn payments(rig: &Rig, count: u64) -> Result<Stocked> {
         ledger.close().await;
         // As autovacuum would have left it.
         execute(&url, "VACUUM ANALYZE").await?;
+        rig.administer(
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = 'stocking'",
+        )
+        .await?;
         rig.administer(&format!("ALTER DATABASE stocking RENAME TO {template}"))
             .await?;
     }

@@ -16,16 +16,13 @@ mod refunds;
 mod routes;
 
 use axum::Router;
-use axum::http::{HeaderValue, StatusCode, header};
-use tower_http::catch_panic::CatchPanicLayer;
-use tower_http::set_header::SetResponseHeaderLayer;
+use axum::http::StatusCode;
 use utoipa::OpenApi;
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
 pub use self::observe::{RequestId, install_metrics};
 use self::problem::Problem;
 use self::routes::Routes;
-use crate::Error;
 use crate::ledger::{Ledger, input};
 
 #[derive(OpenApi)]
@@ -73,15 +70,6 @@ pub fn router(ledger: Ledger) -> Router {
                 "this route does not take that method",
             )
         })
-        .layer(CatchPanicLayer::custom(|_| {
-            axum::response::IntoResponse::into_response(Error::Internal(
-                "a handler panicked".to_owned(),
-            ))
-        }))
-        .layer(SetResponseHeaderLayer::overriding(
-            header::X_CONTENT_TYPE_OPTIONS,
-            HeaderValue::from_static("nosniff"),
-        ))
         .layer(axum::middleware::from_fn(observe::observe))
         .with_state(ledger)
 }

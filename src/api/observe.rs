@@ -1,16 +1,19 @@
 //! Request ids, the request log, and metrics. Neither of the last two holds a tenant's numbers.
 
+use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use axum::extract::{MatchedPath, Request};
-use axum::http::{HeaderName, HeaderValue};
+use axum::http::{HeaderName, HeaderValue, header};
 use axum::middleware::Next;
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
+use futures::FutureExt;
 use metrics::{Label, SharedString, histogram};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 
 use super::problem::Cause;
+use crate::Error;
 use crate::ledger::input::Name;
 use crate::store::Origin;
 
@@ -59,7 +62,16 @@ pub(super) async fn observe(mut request: Request, next: Next) -> Response {
         request.method().clone(),
         request.extensions().get::<MatchedPath>().cloned(),
     );
-    let mut response = next.run(request).await;
+    // Done here and not in layers of their own, since axum clones every layer for each request.
+    let panicked = |_| Error::Internal("a handler panicked".to_owned()).into_response();
+    let mut response = AssertUnwindSafe(next.run(request))
+        .catch_unwind()
+        .await
+        .unwrap_or_else(panicked);
+    response.headers_mut().insert(
+        header::X_CONTENT_TYPE_OPTIONS,
+        HeaderValue::from_static("nosniff"),
+    );
 
     let (route, status) = (
         matched.as_ref().map_or("none", MatchedPath::as_str),

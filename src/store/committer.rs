@@ -1,11 +1,13 @@
 //! The task that turns one tenant's queue into transactions.
 
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use counterfoil_aggregates::{TenantId, Timings};
 use counterfoil_projections::stream;
 use metrics::{counter, histogram};
 use sqlx::PgPool;
+use tokio::runtime::{Builder, Runtime};
 use tokio::sync::{mpsc, watch};
 use tokio::time::timeout;
 
@@ -17,6 +19,20 @@ const MAX_BATCH: usize = 512;
 /// The longest chain is a success that closes its order's other attempts, which takes five.
 const MAX_LOAD_ROUNDS: usize = 16;
 const IDLE: Duration = Duration::from_secs(1);
+
+/// A batch is a chain of round trips. Among the request handlers, each would wait behind the last
+/// batch's replies, and the database would idle meanwhile.
+pub(super) static THREADS: LazyLock<Runtime> = LazyLock::new(|| {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let mut threads = Builder::new_multi_thread();
+    threads
+        .worker_threads(cores.div_ceil(2))
+        .thread_name("committer");
+    threads
+        .enable_all()
+        .build()
+        .expect("threads can be started")
+});
 
 pub(super) struct Committer {
     tenant: TenantId,

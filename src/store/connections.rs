@@ -1,4 +1,4 @@
-//! The two pools, their deadlines, and the migrations.
+//! The pools, their deadlines, and the migrations.
 
 use std::time::Duration;
 
@@ -13,7 +13,8 @@ use super::head;
 use crate::{Error, Result};
 
 const MAX_READERS: u32 = 12;
-const MAX_WRITERS: u32 = 12;
+const MAX_WRITERS: u32 = 8;
+const MAX_LOCKERS: u32 = 4;
 const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(2);
 const FIRST_CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const PING_TIMEOUT: Duration = Duration::from_secs(1);
@@ -91,7 +92,15 @@ pub(super) async fn migrate(options: &PgConnectOptions) -> anyhow::Result<()> {
 }
 
 pub(super) fn writers(options: PgConnectOptions) -> PgPool {
-    pool(MAX_WRITERS)
+    writing_pool(MAX_WRITERS, options)
+}
+
+pub(super) fn lockers(options: PgConnectOptions) -> PgPool {
+    writing_pool(MAX_LOCKERS, options)
+}
+
+fn writing_pool(size: u32, options: PgConnectOptions) -> PgPool {
+    pool(size)
         .after_connect(|connection, _| {
             Box::pin(async {
                 connection.execute(WRITER_SESSION).await?;

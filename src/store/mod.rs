@@ -39,6 +39,8 @@ pub struct Store {
     readers: PgPool,
     /// Apart from the readers, so that slow reads never hold up a payment.
     writers: PgPool,
+    /// For every other use of a head. A connection wakes the threads that opened it, so none is shared.
+    lockers: PgPool,
     timings: Timings,
     lanes: RwLock<HashMap<TenantId, Arc<Lane>>>,
     committers: TaskTracker,
@@ -56,7 +58,8 @@ impl Store {
         connections::migrate(&options).await?;
         Ok(Self {
             readers: connections::readers(options.clone()),
-            writers: connections::writers(options),
+            writers: connections::writers(options.clone()),
+            lockers: connections::lockers(options),
             timings,
             lanes: RwLock::default(),
             committers: TaskTracker::new(),
@@ -99,7 +102,7 @@ impl Store {
     ) -> Result<T> {
         let (mut job, reply) = job::new(origin, case);
         let committed = timely(async {
-            let locked = Locked::found(&self.writers, tenant, name).await?;
+            let locked = Locked::found(&self.lockers, tenant, name).await?;
             committer::commit(
                 locked,
                 self.timings,
@@ -115,7 +118,7 @@ impl Store {
 
     /// A transaction under the tenant's head, for writes that append no event. Wrap it in [`timely`].
     pub async fn lock(&self, tenant: TenantId) -> Result<Locked> {
-        Locked::acquire(&self.writers, tenant).await
+        Locked::acquire(&self.lockers, tenant).await
     }
 
     /// Changes when this node appends to the tenant's log. Other nodes' appends must be polled for.
@@ -140,7 +143,11 @@ impl Store {
         self.committers.close();
         let closing = async {
             self.committers.wait().await;
-            tokio::join!(self.writers.close(), self.readers.close());
+            tokio::join!(
+                self.writers.close(),
+                self.lockers.close(),
+                self.readers.close()
+            );
             Ok(())
         };
         if let Err(error) = timely(closing).await {
@@ -157,7 +164,8 @@ impl Store {
             let (queue, jobs) = mpsc::channel(MAX_QUEUED);
             let (committed, commits) = watch::channel(());
             let committer = Committer::new(tenant, self.writers.clone(), self.timings, committed);
-            self.committers.spawn(committer.run(jobs));
+            self.committers
+                .spawn_on(committer.run(jobs), committer::THREADS.handle());
             Arc::new(Lane { queue, commits })
         });
         lane.clone()
