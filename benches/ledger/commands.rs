@@ -109,7 +109,8 @@ pub async fn one_tenant(rig: &Rig) -> Result<()> {
         "Baseline, one client",
         format!("median {:.2} ms", alone.median_ms),
     );
-    for stocked in rig.sizes(0, 1_000_000) {
+    let large = [400_000, 1_000_000].into_iter().filter(|_| !rig.small);
+    for stocked in [0].into_iter().chain(large) {
         let database = if stocked == 0 {
             stock::tenants(rig, 1).await?
         } else {

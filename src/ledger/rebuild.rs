@@ -2,20 +2,22 @@
 
 use counterfoil_aggregates::channel::Channel;
 use counterfoil_aggregates::schedule::Slot;
-use counterfoil_aggregates::{Policy, TenantId};
+use counterfoil_aggregates::{Policy, StreamId, TenantId};
 use counterfoil_projections::read_models::Rows;
 use counterfoil_projections::slots::{self, SlotRow};
+use counterfoil_projections::stream::Replayed;
 use counterfoil_projections::table::Statement;
 use counterfoil_projections::{State, Stream, Unreadable, directory, stream};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use serde::Serialize;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::{Ledger, channels};
-use crate::Result;
 use crate::store::{Locked, timely};
+use crate::{Error, Result};
 
 /// The streams that begin within this many positions are one transaction. Live commands wait for it.
-const PAGE_POSITIONS: i64 = 2000;
+const PAGE_POSITIONS: i64 = 4000;
 const MAX_UNREADABLE_NAMED: usize = 100;
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -30,13 +32,50 @@ pub struct Rebuilt {
     pub unreadable: Vec<String>,
 }
 
+struct Ahead {
+    /// The head's position just before `streams` were read.
+    head: i64,
+    streams: Vec<Replayed>,
+}
+
+impl Ahead {
+    /// Whether no event since belongs to the page that ends at `until`.
+    async fn is_current(&self, locked: &mut Locked, until: i64) -> Result<bool> {
+        if self.head == locked.head.position {
+            return Ok(true);
+        }
+        let since = sqlx::query_scalar(
+            "SELECT aggregate_id FROM events WHERE tenant_id = $1 AND position > $2",
+        );
+        let since: Vec<String> = since
+            .bind(locked.tenant.0)
+            .bind(self.head)
+            .fetch_all(locked.connection())
+            .await?;
+        let changed: HashSet<StreamId> = since.iter().filter_map(|id| id.parse().ok()).collect();
+        Ok(until <= self.head
+            && !self
+                .streams
+                .iter()
+                .flatten()
+                .any(|stream| changed.contains(&stream.id)))
+    }
+}
+
 impl Ledger {
     /// `progress` is told how many positions are done, and of how many. Nothing is sent to anyone.
     pub async fn rebuild(&self, tenant: TenantId, progress: impl Fn(i64, i64)) -> Result<Rebuilt> {
-        let mut rebuilt = Rebuilt::default();
-        let mut policies = HashMap::default();
+        let (mut rebuilt, mut policies) = (Rebuilt::default(), HashMap::default());
+        let read_ahead =
+            |after| AbortOnDropHandle::new(tokio::spawn(self.clone().read_ahead(tenant, after)));
+        let mut reading = read_ahead(0);
         loop {
-            let head = timely(self.rebuild_page(tenant, &mut policies, &mut rebuilt)).await?;
+            let ahead = reading
+                .await
+                .map_err(|error| Error::Internal(error.to_string()))??;
+            reading = read_ahead(rebuilt.events + PAGE_POSITIONS);
+            let head =
+                timely(self.rebuild_page(tenant, ahead, &mut policies, &mut rebuilt)).await?;
             progress(rebuilt.events, head);
             if rebuilt.events == head {
                 return Ok(rebuilt);
@@ -44,10 +83,31 @@ impl Ledger {
         }
     }
 
+    /// Replays a page without the lock, while the one before is written.
+    async fn read_ahead(self, tenant: TenantId, after: i64) -> Result<Ahead> {
+        timely(async {
+            let mut connection = self.store.pool().acquire().await?;
+            let head = sqlx::query_scalar("SELECT position FROM tenant_head WHERE tenant_id = $1");
+            let head = head.bind(tenant.0).fetch_one(&mut *connection).await?;
+            Ok(Ahead {
+                head,
+                streams: stream::begun_between(
+                    &mut connection,
+                    tenant,
+                    after,
+                    after + PAGE_POSITIONS,
+                )
+                .await?,
+            })
+        })
+        .await
+    }
+
     /// Returns the head's position.
     async fn rebuild_page(
         &self,
         tenant: TenantId,
+        ahead: Ahead,
         policies: &mut HashMap<String, Policy>,
         rebuilt: &mut Rebuilt,
     ) -> Result<i64> {
@@ -57,9 +117,14 @@ impl Ledger {
             rebuilt.events,
             head.position.min(rebuilt.events + PAGE_POSITIONS),
         );
+        let page = if ahead.is_current(&mut locked, until).await? {
+            ahead.streams
+        } else {
+            stream::begun_between(locked.connection(), tenant, after, until).await?
+        };
         let (mut rows, mut streams, mut unreadable) =
             (Rows::default(), Vec::new(), Vec::<Unreadable>::new());
-        for replayed in stream::begun_between(locked.connection(), tenant, after, until).await? {
+        for replayed in page {
             match replayed {
                 Ok(stream) => {
                     rows.project(&stream);

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use counterfoil_aggregates::{TenantId, Timings};
 use counterfoil_projections::stream;
 use metrics::{counter, histogram};
-use sqlx::PgPool;
+use sqlx::pool::PoolConnection;
+use sqlx::{PgPool, Postgres};
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::{mpsc, watch};
 use tokio::time::timeout;
@@ -18,6 +19,8 @@ use crate::{Error, Result};
 const MAX_BATCH: usize = 512;
 /// The longest chain is a success that closes its order's other attempts, which takes five.
 const MAX_LOAD_ROUNDS: usize = 16;
+/// How long a committer keeps its connection for a next batch. Returning one costs a round trip.
+const LINGER: Duration = Duration::from_millis(2);
 const IDLE: Duration = Duration::from_secs(1);
 
 /// A batch is a chain of round trips. Among the request handlers, each would wait behind the last
@@ -39,6 +42,7 @@ pub(super) struct Committer {
     writers: PgPool,
     timings: Timings,
     committed: watch::Sender<()>,
+    connection: Option<PoolConnection<Postgres>>,
     streams: Streams,
     /// The head's stamp when `streams` last agreed with the database.
     stamp: Option<i64>,
@@ -58,19 +62,14 @@ impl Committer {
             committed,
             streams: Streams::default(),
             stamp: None,
+            connection: None,
         }
     }
 
     pub async fn run(mut self, mut queue: mpsc::Receiver<Box<dyn Job>>) {
         let mut jobs = Vec::new();
         loop {
-            if timeout(IDLE, queue.recv_many(&mut jobs, MAX_BATCH))
-                .await
-                .is_err()
-            {
-                self.streams.rest();
-                queue.recv_many(&mut jobs, MAX_BATCH).await;
-            }
+            self.wait_for_jobs(&mut queue, &mut jobs).await;
             if jobs.is_empty() {
                 return;
             }
@@ -92,6 +91,28 @@ impl Committer {
         }
     }
 
+    /// Lets go of more, the longer that nothing comes.
+    async fn wait_for_jobs(
+        &mut self,
+        queue: &mut mpsc::Receiver<Box<dyn Job>>,
+        jobs: &mut Vec<Box<dyn Job>>,
+    ) {
+        if timeout(LINGER, queue.recv_many(jobs, MAX_BATCH))
+            .await
+            .is_ok()
+        {
+            return;
+        }
+        self.connection = None;
+        if timeout(IDLE, queue.recv_many(jobs, MAX_BATCH))
+            .await
+            .is_err()
+        {
+            self.streams.rest();
+            queue.recv_many(jobs, MAX_BATCH).await;
+        }
+    }
+
     /// So that a row which the database rejects fails alone. An outage leaves the rest in `jobs`.
     async fn transact_singly(&mut self, jobs: &mut Vec<Box<dyn Job>>) -> Result<()> {
         while !jobs.is_empty() {
@@ -106,8 +127,16 @@ impl Committer {
     async fn transact(&mut self, jobs: &mut [Box<dyn Job>]) -> Result<()> {
         let began = Instant::now();
         let trusted = self.stamp.take();
-        let Committed { stamp, events } = timely(async {
-            let locked = Locked::acquire(&self.writers, self.tenant).await?;
+        let Committed {
+            stamp,
+            events,
+            connection,
+        } = timely(async {
+            let connection = match self.connection.take() {
+                Some(kept) => kept,
+                None => self.writers.acquire().await?,
+            };
+            let locked = Locked::acquire(&self.writers, connection, self.tenant).await?;
             if trusted != Some(locked.stamp) {
                 self.streams = Streams::default();
             }
@@ -115,6 +144,9 @@ impl Committer {
         })
         .await?;
         self.stamp = Some(stamp);
+        let others_have_one = self.writers.num_idle() > 0
+            || self.writers.size() < self.writers.options().get_max_connections();
+        self.connection = others_have_one.then_some(connection);
         self.streams.trim();
         if events > 0 {
             self.committed.send_replace(());
@@ -129,6 +161,7 @@ impl Committer {
 pub(super) struct Committed {
     stamp: i64,
     events: u64,
+    connection: PoolConnection<Postgres>,
 }
 
 pub(super) async fn commit(
@@ -156,14 +189,9 @@ pub(super) async fn commit(
     if written {
         locked.write(statement, head).await?;
     }
-    let committed = Committed {
+    Ok(Committed {
         stamp: locked.stamp,
         events: (head.position - before) as u64,
-    };
-    if written {
-        locked.commit().await?
-    } else {
-        locked.release().await?
-    }
-    Ok(committed)
+        connection: locked.end(written).await?,
+    })
 }

@@ -46,8 +46,12 @@ pub struct Locked {
 struct Session(Option<PoolConnection<Postgres>>);
 
 impl Locked {
-    pub(super) async fn acquire(writers: &PgPool, tenant: TenantId) -> Result<Self> {
-        let session = Session(Some(writers.acquire().await?));
+    pub(super) async fn acquire(
+        writers: &PgPool,
+        connection: PoolConnection<Postgres>,
+        tenant: TenantId,
+    ) -> Result<Self> {
+        let session = Session(Some(connection));
         match Self::lock(session, tenant, BEGIN).await {
             Err(sqlx::Error::Database(error))
                 if error.code().as_deref() == Some(LOCK_TIMED_OUT) =>
@@ -148,14 +152,19 @@ impl Locked {
 
     /// After an error, nobody knows whether it committed.
     pub async fn commit(self) -> Result<()> {
-        self.session
-            .end("COMMIT")
-            .await
-            .map_err(|error| Error::Unavailable(error.to_string()))
+        self.end(true).await.map(drop)
     }
 
     pub async fn release(self) -> Result<()> {
-        Ok(self.session.end("ROLLBACK").await?)
+        self.end(false).await.map(drop)
+    }
+
+    pub(super) async fn end(self, commit: bool) -> Result<PoolConnection<Postgres>> {
+        let ended = self
+            .session
+            .end(if commit { "COMMIT" } else { "ROLLBACK" })
+            .await;
+        ended.map_err(|error| Error::Unavailable(error.to_string()))
     }
 }
 
@@ -166,10 +175,9 @@ impl Session {
             .expect("only ending a session takes its connection")
     }
 
-    async fn end(mut self, command: &'static str) -> sqlx::Result<()> {
+    async fn end(mut self, command: &'static str) -> sqlx::Result<PoolConnection<Postgres>> {
         self.connection().execute(command).await?;
-        self.0 = None;
-        Ok(())
+        Ok(self.0.take().expect("it was just used"))
     }
 }
 

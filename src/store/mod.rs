@@ -118,7 +118,7 @@ impl Store {
 
     /// A transaction under the tenant's head, for writes that append no event. Wrap it in [`timely`].
     pub async fn lock(&self, tenant: TenantId) -> Result<Locked> {
-        Locked::acquire(&self.lockers, tenant).await
+        Locked::acquire(&self.lockers, self.lockers.acquire().await?, tenant).await
     }
 
     /// Changes when this node appends to the tenant's log. Other nodes' appends must be polled for.
