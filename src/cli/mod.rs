@@ -4,6 +4,7 @@ mod access;
 mod audit;
 mod history;
 mod output;
+mod psql;
 mod rebuild;
 mod secret;
 mod serve;
@@ -64,6 +65,8 @@ enum Command {
     Export(settings::TenantArg),
     /// Print a signed statement of a tenant's head, to be kept elsewhere.
     Checkpoint(settings::TenantArg),
+    /// Run psql on the private database.
+    Psql(psql::Args),
     /// Manage the secret key.
     #[command(subcommand)]
     Secret(secret::SecretCommand),
@@ -115,6 +118,7 @@ async fn run(command: Command, database: Database) -> anyhow::Result<Exit> {
         }
         Command::Export(tenant) => audit::export(database, tenant).await,
         Command::Checkpoint(tenant) => audit::checkpoint(database, tenant).await,
+        Command::Psql(args) => psql::run(database, args).await,
         Command::Rebuild(args) => rebuild::run(database, args).await,
         Command::Secret(command) => command.run(database).await,
     }

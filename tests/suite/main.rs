@@ -8,6 +8,7 @@ mod embedded;
 mod ledger;
 mod proxy;
 mod python;
+mod readme;
 mod sandbox;
 mod service;
 mod simulation;
