@@ -4,6 +4,7 @@ pub mod api;
 pub mod audit;
 pub mod channels;
 pub mod cli;
+pub mod console;
 pub mod embedded;
 mod error;
 pub mod ledger;

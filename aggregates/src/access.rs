@@ -1,5 +1,6 @@
 //! Who may do what: roles, users and API keys. No secret enters the log.
 
+use chrono::TimeDelta;
 use serde::{Deserialize, Serialize};
 
 use crate::rules::{aggregate, words};
@@ -131,23 +132,65 @@ impl Rules for Key {
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum UserFact {
-    Created { name: String, role: Role },
+    Created {
+        name: String,
+        role: Role,
+    },
+    /// A one-time link for setting a password. It replaces any earlier link or password.
+    LinkIssued {
+        expires_at: Timestamp,
+    },
+    PasswordSet {},
+    RoleChanged {
+        role: Role,
+    },
+    Disabled {},
+    Enabled {},
+    SignedOut {},
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum UserCommand {
-    Create { name: String, role: Role },
+    Create {
+        name: String,
+        role: Role,
+    },
+    IssueLink,
+    /// The link or old password was checked at `seen_version`, so that each serves only once.
+    SetPassword {
+        seen_version: u64,
+    },
+    ChangeRole(Role),
+    Disable,
+    Enable,
+    SignOutEverywhere,
 }
+
+const LINK_LIFETIME: TimeDelta = TimeDelta::days(1);
 
 /// A named person. Two-person rules count users, not keys.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct User {
+    /// A session is of one version, so every change signs the user out.
     pub version: u64,
     pub name: String,
     pub role: Role,
+    pub disabled: bool,
+    pub has_password: bool,
+    pub link_expires_at: Option<Timestamp>,
 }
 
 aggregate!(User, "user", UserFact);
+
+impl User {
+    pub fn may_hold_key(&self, role: Role) -> bool {
+        !self.disabled && (self.role == Role::Admin || self.role == role)
+    }
+
+    pub fn has_link(&self, now: Timestamp) -> bool {
+        self.link_expires_at.is_some_and(|expiry| now < expiry)
+    }
+}
 
 impl Rules for User {
     type Fact = UserFact;
@@ -156,20 +199,42 @@ impl Rules for User {
     fn decide(
         &self,
         command: UserCommand,
-        _: Timestamp,
+        now: Timestamp,
         _: &Policy,
     ) -> Result<Verdict<UserFact>, Refusal> {
-        match command {
-            UserCommand::Create { .. } if self.exists() => Err(Refusal::NameTaken("user")),
-            UserCommand::Create { name, role } => {
-                Ok(Verdict::record(UserFact::Created { name, role }))
+        use UserCommand::*;
+        Ok(match command {
+            Create { .. } if self.exists() => return Err(Refusal::NameTaken("user")),
+            Create { name, role } => Verdict::record(UserFact::Created { name, role }),
+            _ if !self.exists() => return Err(Refusal::NotFound("user")),
+            IssueLink | SetPassword { .. } if self.disabled => return Err(Refusal::UserDisabled),
+            IssueLink => Verdict::record(UserFact::LinkIssued {
+                expires_at: now + LINK_LIFETIME,
+            }),
+            SetPassword { seen_version } if seen_version != self.version => {
+                return Err(Refusal::LinkSpent);
             }
-        }
+            SetPassword { .. } => Verdict::record(UserFact::PasswordSet {}),
+            ChangeRole(role) => {
+                Verdict::record_if(role != self.role, UserFact::RoleChanged { role })
+            }
+            Disable => Verdict::record_if(!self.disabled, UserFact::Disabled {}),
+            Enable => Verdict::record_if(self.disabled, UserFact::Enabled {}),
+            SignOutEverywhere => Verdict::record(UserFact::SignedOut {}),
+        })
     }
 
     fn evolve(&mut self, _: Timestamp, fact: UserFact) {
         match fact {
             UserFact::Created { name, role } => (self.name, self.role) = (name, role),
+            UserFact::LinkIssued { expires_at } => {
+                (self.has_password, self.link_expires_at) = (false, Some(expires_at))
+            }
+            UserFact::PasswordSet {} => (self.has_password, self.link_expires_at) = (true, None),
+            UserFact::RoleChanged { role } => self.role = role,
+            UserFact::Disabled {} => (self.disabled, self.link_expires_at) = (true, None),
+            UserFact::Enabled {} => self.disabled = false,
+            UserFact::SignedOut {} => {}
         }
     }
 }

@@ -59,6 +59,10 @@ pub enum Refusal {
     TooManyWebhooks(usize),
     #[error("a {0} with this name already exists")]
     NameTaken(&'static str),
+    #[error("the user is disabled")]
+    UserDisabled,
+    #[error("this link has been used, replaced or has expired; ask for a new one")]
+    LinkSpent,
     #[error("the {0} must not be blank")]
     TextRequired(&'static str),
 }

@@ -29,19 +29,26 @@ impl Working for Listing {
     }
 }
 
+pub async fn names<A: Streamed>(
+    connection: &mut PgConnection,
+    tenant: TenantId,
+) -> sqlx::Result<Vec<String>> {
+    let query = sqlx::query_scalar(
+        "SELECT name FROM directory WHERE tenant_id = $1 AND aggregate_type = $2 ORDER BY name",
+    );
+    query
+        .bind(tenant.0)
+        .bind(A::TYPE)
+        .fetch_all(connection)
+        .await
+}
+
 /// Every listed stream of a type, by name.
 pub async fn all<A: Streamed>(
     connection: &mut PgConnection,
     tenant: TenantId,
 ) -> Result<Vec<Tracked<A>>, ReadError> {
-    let query = sqlx::query_scalar(
-        "SELECT name FROM directory WHERE tenant_id = $1 AND aggregate_type = $2 ORDER BY name",
-    );
-    let names: Vec<String> = query
-        .bind(tenant.0)
-        .bind(A::TYPE)
-        .fetch_all(&mut *connection)
-        .await?;
+    let names = names::<A>(connection, tenant).await?;
     let ids: Vec<StreamId> = names.iter().map(|name| tenant.stream::<A>(name)).collect();
     let mut listed = Vec::with_capacity(ids.len());
     for stream in stream::load(connection, tenant, &ids).await? {

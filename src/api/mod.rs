@@ -35,7 +35,8 @@ use crate::ledger::{Ledger, input};
 )]
 struct Document;
 
-pub fn router(ledger: Ledger) -> Router {
+/// `pages` are served beside the API, with the same request ids, logs and metrics.
+pub fn router(ledger: Ledger, pages: Router<Ledger>) -> Router {
     let mut routes = Routes::new(ledger.clone(), Document::openapi());
     payments::add(&mut routes);
     refunds::add(&mut routes);
@@ -51,6 +52,7 @@ pub fn router(ledger: Ledger) -> Router {
     // Without this, the page would send the document's address to a validator elsewhere.
     let page = Config::from("/openapi.json").validator_url("none");
     router
+        .merge(pages)
         .merge(
             SwaggerUi::new("/docs")
                 .url("/openapi.json", document)

@@ -117,6 +117,8 @@ impl IntoResponse for Error {
         };
         let mut response = problem.into_response();
         response.extensions_mut().insert(Cause(cause));
+        // The console shows it as a page instead.
+        response.extensions_mut().insert(self);
         response
     }
 }

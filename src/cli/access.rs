@@ -1,7 +1,6 @@
-//! `counterfoil tenant`, `key` and `user`.
+//! `counterfoil tenant` and `key`.
 
 use anyhow::Result;
-use counterfoil_aggregates::access::Role;
 use counterfoil_projections::list::Page;
 
 use super::output::{Exit, print_json};
@@ -38,22 +37,7 @@ pub enum KeyCommand {
     },
 }
 
-#[derive(clap::Subcommand)]
-pub enum UserCommand {
-    /// Create a user.
-    Create {
-        #[command(flatten)]
-        tenant: TenantArg,
-        name: Name,
-        /// merchant, reconciler, operator, auditor or admin.
-        #[arg(long, env = "COUNTERFOIL_ROLE")]
-        role: Role,
-    },
-    /// List users.
-    List(TenantArg),
-}
-
-async fn caller(ledger: &Ledger, tenant: TenantArg) -> Result<Caller> {
+pub async fn caller(ledger: &Ledger, tenant: TenantArg) -> Result<Caller> {
     tenant.find(ledger).await.map(Caller::command_line)
 }
 
@@ -82,21 +66,6 @@ impl KeyCommand {
                     .revoke_key(&caller(ledger, tenant).await?, &key_id)
                     .await?,
             ),
-        }
-    }
-}
-
-impl UserCommand {
-    pub async fn run(self, ledger: &Ledger) -> Result<Exit> {
-        match self {
-            Self::Create { tenant, name, role } => print_json(
-                &ledger
-                    .create_user(&caller(ledger, tenant).await?, name, role)
-                    .await?,
-            ),
-            Self::List(tenant) => print_json(&Page::whole(
-                ledger.users(tenant.find(ledger).await?).await?,
-            )),
         }
     }
 }

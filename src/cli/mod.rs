@@ -9,6 +9,7 @@ mod rebuild;
 mod secret;
 mod serve;
 mod settings;
+mod users;
 
 use std::process::ExitCode;
 
@@ -52,9 +53,9 @@ enum Command {
     /// Create, list and revoke API keys.
     #[command(subcommand)]
     Key(access::KeyCommand),
-    /// Create and list the people whom keys can belong to.
+    /// Manage the people who sign in to the console and hold keys.
     #[command(subcommand)]
-    User(access::UserCommand),
+    User(users::Command),
     /// Tell the story of whatever has a number or serial.
     Timeline(history::TimelineArgs),
     /// Print the events of whatever has a number or serial, with the state after each.

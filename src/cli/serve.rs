@@ -13,9 +13,10 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::output::Exit;
 use super::settings::{DEFAULT_TENANT, Database, Network, Waits, private_file};
+use super::users::invite_first_user;
 use crate::ledger::Ledger;
 use crate::reconciler::{self, Limits};
-use crate::{Error, api};
+use crate::{Error, api, console};
 
 const LISTEN_BACKLOG: u32 = 4096;
 /// How long requests that have begun get to finish, once the node is told to stop.
@@ -69,6 +70,7 @@ pub async fn run(database: Database, args: Args) -> Result<Exit> {
     let outcome = async {
         if let Some((_, directory)) = &opened.embedded {
             found_default_tenant(&opened.ledger, &directory.join("admin.key")).await?;
+            invite_first_user(&opened.ledger, listener.local_addr()?).await?;
         }
         serve(
             opened.ledger.clone(),
@@ -133,8 +135,11 @@ pub async fn serve(
         .spawn(ledger.clone().watch_for_absent_reconcilers());
     tracing::info!("listening on http://{}", listener.local_addr()?);
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-    let server = axum::serve(listener, api::router(ledger.clone()))
-        .with_graceful_shutdown(ledger.stopping.clone().cancelled_owned());
+    let server = axum::serve(
+        listener,
+        api::router(ledger.clone(), console::router(&ledger)),
+    )
+    .with_graceful_shutdown(ledger.stopping.clone().cancelled_owned());
     let draining = async {
         stop.await;
         tracing::info!("stopping");

@@ -4,8 +4,8 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use chrono::{DateTime, Utc};
-use counterfoil_aggregates::TenantId;
 use counterfoil_aggregates::access::{Grant, Key, KeyCommand, Role, User};
+use counterfoil_aggregates::{Refusal, TenantId};
 use counterfoil_projections::directory::Listing;
 use counterfoil_projections::table;
 use counterfoil_projections::table::{Statement, Working};
@@ -113,7 +113,10 @@ pub(super) fn issue(unit: &mut Unit, key_id: &str, asked: &NewKey) -> Result<Iss
         let holder = unit
             .find::<User>(unit.id::<User>(user))?
             .ok_or(Error::invalid("user", "names no user"))?;
-        if holder.role != Role::Admin && holder.role != asked.role {
+        if holder.disabled {
+            return Err(Refusal::UserDisabled.into());
+        }
+        if !holder.may_hold_key(asked.role) {
             return Err(
                 Error::invalid("role", format!("must be the user's own, {}", holder.role)).into(),
             );
@@ -233,6 +236,14 @@ impl Ledger {
             .ok_or(Error::Unauthenticated)?
             .grant
             .clone();
+        if let Some(user) = &grant.user
+            && !self
+                .get::<User>(tenant, user)
+                .await?
+                .may_hold_key(grant.role)
+        {
+            return Err(Error::Unauthenticated);
+        }
         let actor = match &grant.user {
             Some(user) => format!("user:{user}"),
             None => format!("key:{}", grant.name),

@@ -18,6 +18,7 @@ pub mod input;
 pub mod issues;
 pub mod keys;
 pub mod leases;
+pub mod passwords;
 pub mod payments;
 pub mod queries;
 pub mod rebuild;
@@ -26,8 +27,10 @@ pub mod refunds;
 pub mod replay;
 pub mod reports;
 pub mod secrets;
+pub mod sessions;
 mod settlements;
 pub mod tenants;
+pub mod users;
 pub mod views;
 
 use std::sync::Arc;
@@ -70,6 +73,7 @@ pub struct Node {
     credentials: keys::Credentials,
     accounts: accounts::Accounts,
     tallies: health::Tallies,
+    passwords: passwords::Passwords,
 }
 
 impl std::ops::Deref for Ledger {
@@ -115,6 +119,7 @@ impl Ledger {
             credentials: keys::Credentials::default(),
             accounts: accounts::Accounts::default(),
             tallies: health::Tallies::default(),
+            passwords: passwords::Passwords::default(),
         }))
     }
 

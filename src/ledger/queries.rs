@@ -113,6 +113,14 @@ impl Ledger {
         .await
     }
 
+    /// Only their names, which needs no replay.
+    pub async fn names<A: Streamed>(&self, tenant: TenantId) -> Result<Vec<String>> {
+        timely(async {
+            Ok(directory::names::<A>(&mut *self.store.pool().acquire().await?, tenant).await?)
+        })
+        .await
+    }
+
     pub async fn payment(&self, tenant: TenantId, payment_no: &str) -> Result<PaymentView> {
         self.show_payment(tenant, self.get(tenant, payment_no).await?)
             .await

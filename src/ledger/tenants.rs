@@ -1,9 +1,8 @@
-//! Tenants, and their users.
+//! Tenants.
 
 use counterfoil_aggregates::TenantId;
-use counterfoil_aggregates::access::{Role, User, UserCommand};
+use counterfoil_aggregates::access::Role;
 use counterfoil_aggregates::tenant::{TENANT_KEY, Tenant, TenantCommand};
-use counterfoil_projections::directory::Listing;
 use serde::Serialize;
 use uuid::Uuid;
 
@@ -25,12 +24,6 @@ pub struct NewTenant {
 pub struct TenantView {
     pub tenant: String,
     pub tenant_id: TenantId,
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct UserView {
-    pub name: String,
-    pub role: Role,
 }
 
 impl Ledger {
@@ -89,35 +82,5 @@ impl Ledger {
         let query = query.bind(name).bind(name.parse::<Uuid>().ok());
         let found = timely(async { Ok(query.fetch_optional(self.store.pool()).await?) }).await?;
         found.map(TenantId).ok_or(Error::not_found("tenant"))
-    }
-
-    pub async fn create_user(&self, caller: &Caller, name: Name, role: Role) -> Result<UserView> {
-        let case = move |unit: &mut Unit| {
-            unit.record::<User>(
-                unit.id::<User>(&name),
-                UserCommand::Create {
-                    name: name.to_string(),
-                    role,
-                },
-            )?;
-            unit.keep(Listing::of::<User>(&name));
-            Ok(UserView {
-                name: name.to_string(),
-                role,
-            })
-        };
-        self.submit(caller, case).await
-    }
-
-    pub async fn users(&self, tenant: TenantId) -> Result<Vec<UserView>> {
-        Ok(self
-            .all::<User>(tenant)
-            .await?
-            .iter()
-            .map(|user| UserView {
-                name: user.name.clone(),
-                role: user.role,
-            })
-            .collect())
     }
 }

@@ -1,0 +1,13 @@
+//! The pieces that pages are made of. Each escapes the text that it is given.
+
+mod blocks;
+mod forms;
+mod statuses;
+mod tables;
+mod values;
+
+pub use self::blocks::*;
+pub use self::forms::*;
+pub use self::statuses::*;
+pub use self::tables::*;
+pub use self::values::*;
