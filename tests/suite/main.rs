@@ -4,6 +4,7 @@ mod adapters;
 mod audit;
 mod channels;
 mod cluster;
+mod console;
 mod embedded;
 mod ledger;
 mod proxy;
