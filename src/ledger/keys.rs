@@ -193,7 +193,12 @@ impl Ledger {
             Some(caller) => caller,
             None => {
                 let checked_at = Instant::now();
-                let caller = self.look_up(api_key, sha256).await?;
+                let found = self.look_up(api_key, sha256).await;
+                // Or a key that was just refused would work again until its trust ran out.
+                if matches!(found, Err(Error::Unauthenticated)) {
+                    self.credentials.lock().remove(&sha256);
+                }
+                let caller = found?;
                 self.credentials.lock().insert(
                     sha256,
                     Credential {
