@@ -2,6 +2,7 @@
 
 pub mod api;
 pub mod audit;
+pub mod books;
 pub mod channels;
 pub mod cli;
 pub mod console;

@@ -1,6 +1,7 @@
 //! Times each feature through the interface that users call. docs/performance.md gives the method.
 
 mod baseline;
+mod books;
 mod commands;
 mod load;
 mod reads;
@@ -43,6 +44,7 @@ enum Scenario {
     Contention,
     Rebuild,
     Reads,
+    Books,
 }
 
 fn main() -> Result<()> {
@@ -71,6 +73,7 @@ async fn run(args: Args) -> Result<()> {
             Scenario::Contention => commands::contended_refunds(&rig).await?,
             Scenario::Rebuild => rebuild::run(&rig).await?,
             Scenario::Reads => reads::run(&rig).await?,
+            Scenario::Books => books::run(&rig).await?,
         }
     }
     Ok(())

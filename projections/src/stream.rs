@@ -122,10 +122,10 @@ pub struct Envelope<'a> {
 }
 
 impl<'a> Envelope<'a> {
-    const COLUMNS: &'static str =
+    pub const COLUMNS: &'static str =
         "position, aggregate_type, aggregate_id, sequence, event_type, event_version, payload";
 
-    fn read(row: &'a PgRow) -> sqlx::Result<Self> {
+    pub fn read(row: &'a PgRow) -> sqlx::Result<Self> {
         Ok(Self {
             position: row.try_get_unchecked(0)?,
             aggregate_type: row.try_get_unchecked(1)?,

@@ -109,9 +109,9 @@ impl<S: Sync, T: DeserializeOwned> FromRequestParts<S> for Query<T> {
 }
 
 /// A list's query string: its own fields, and `limit` and `cursor`.
-pub struct Listing<T>(pub T, pub Paging);
+pub struct Listing<T, P = Paging>(pub T, pub P);
 
-impl<S: Sync, T: DeserializeOwned> FromRequestParts<S> for Listing<T> {
+impl<S: Sync, T: DeserializeOwned, P: DeserializeOwned> FromRequestParts<S> for Listing<T, P> {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {

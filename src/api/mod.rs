@@ -13,6 +13,7 @@ mod payments;
 pub mod problem;
 mod reconciliation;
 mod refunds;
+mod reports;
 mod routes;
 
 use axum::Router;
@@ -46,6 +47,7 @@ pub fn router(ledger: Ledger, pages: Router<Ledger>) -> Router {
     callbacks::add(&mut routes);
     events::add(&mut routes);
     audit::add(&mut routes);
+    reports::add(&mut routes);
     keys::add(&mut routes);
     health::add(&mut routes);
     let (router, document) = routes.finish();

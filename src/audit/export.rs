@@ -75,7 +75,8 @@ impl Ledger {
     }
 }
 
-fn turn(tenant: TenantId) -> Result<OwnedSemaphorePermit> {
+/// A place among the tenant's long downloads.
+pub(crate) fn turn(tenant: TenantId) -> Result<OwnedSemaphorePermit> {
     static TURNS: LazyLock<Mutex<HashMap<TenantId, Arc<Semaphore>>>> =
         LazyLock::new(Mutex::default);
     let mut turns = TURNS.lock().expect("no holder panics");

@@ -6,6 +6,7 @@ mod history;
 mod output;
 mod psql;
 mod rebuild;
+mod report;
 mod secret;
 mod serve;
 mod settings;
@@ -60,6 +61,9 @@ enum Command {
     Timeline(history::TimelineArgs),
     /// Print the events of whatever has a number or serial, with the state after each.
     Replay(history::Subject),
+    /// Print the daily report, the balances or the journal.
+    #[command(subcommand)]
+    Report(report::Command),
     /// Rebuild the read models from events, while the service runs.
     Rebuild(rebuild::Args),
     /// Print a tenant's log as JSON Lines, for an auditor.
@@ -120,6 +124,7 @@ async fn run(command: Command, database: Database) -> anyhow::Result<Exit> {
         Command::Export(tenant) => audit::export(database, tenant).await,
         Command::Checkpoint(tenant) => audit::checkpoint(database, tenant).await,
         Command::Psql(args) => psql::run(database, args).await,
+        Command::Report(command) => command.run(database).await,
         Command::Rebuild(args) => rebuild::run(database, args).await,
         Command::Secret(command) => command.run(database).await,
     }

@@ -133,6 +133,7 @@ pub async fn serve(
     ledger
         .tasks
         .spawn(ledger.clone().watch_for_absent_reconcilers());
+    ledger.tasks.spawn(ledger.clone().keep_books());
     tracing::info!("listening on http://{}", listener.local_addr()?);
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
     let server = axum::serve(

@@ -125,12 +125,49 @@ checked!(
 );
 
 checked!(
+    /// A day on a channel's calendar.
+    Day(NaiveDate),
+    |schema| schema.format(Some(SchemaFormat::KnownFormat(KnownFormat::Date))),
+    |text| {
+        let day = text.parse::<NaiveDate>().ok().filter(|day| (1970..=9999).contains(&day.year()));
+        day.ok_or_else(|| "must be a date from 1970 on, such as 2027-01-31".to_owned())
+    }
+);
+
+checked!(
     /// One end of a range of times.
     Moment(Timestamp),
     |schema| schema.description(Some("An RFC 3339 time, or a date for its midnight in UTC.")),
     |text| {
         let midnight = || instant(&text.parse::<NaiveDate>().ok()?.and_time(NaiveTime::MIN).and_utc().to_rfc3339());
         instant(&text).or_else(midnight).ok_or_else(|| "must be a date or an RFC 3339 time (in a URL, + is %2B)".to_owned())
+    }
+);
+
+/// A place in a tenant's history.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Point {
+    Position(i64),
+    Time(Timestamp),
+}
+
+impl fmt::Display for Point {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Position(position) => position.fmt(f),
+            Self::Time(time) => time.fmt(f),
+        }
+    }
+}
+
+checked!(
+    /// When to look at one object.
+    AsOf(Point),
+    |schema| schema.description(Some("Show it as it stood just after this position, or at this RFC 3339 time.")),
+    |text| {
+        let position = text.parse().ok().filter(|position| *position >= 0).map(Point::Position);
+        let time = || Some(Point::Time(*text.parse::<Moment>().ok()?));
+        position.or_else(time).ok_or_else(|| "must be a position, a date or an RFC 3339 time (in a URL, + is %2B)".to_owned())
     }
 );
 

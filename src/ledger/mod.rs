@@ -70,6 +70,8 @@ pub struct Node {
     pub tasks: TaskTracker,
     /// Wakes the reconciler before its next scan.
     pub work_due: Notify,
+    /// Held while a page is added to any summary, so that the books take one core at most.
+    pub(crate) bookkeeping: tokio::sync::Mutex<()>,
     credentials: keys::Credentials,
     accounts: accounts::Accounts,
     tallies: health::Tallies,
@@ -116,6 +118,7 @@ impl Ledger {
             stopping: CancellationToken::new(),
             tasks: TaskTracker::new(),
             work_due: Notify::new(),
+            bookkeeping: Default::default(),
             credentials: keys::Credentials::default(),
             accounts: accounts::Accounts::default(),
             tallies: health::Tallies::default(),

@@ -78,7 +78,7 @@ impl Ledger {
                 timely(self.rebuild_page(tenant, ahead, &mut policies, &mut rebuilt)).await?;
             progress(rebuilt.events, head);
             if rebuilt.events == head {
-                return Ok(rebuilt);
+                return self.reset_books(tenant).await.map(|()| rebuilt);
             }
         }
     }

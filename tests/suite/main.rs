@@ -2,6 +2,7 @@
 
 mod adapters;
 mod audit;
+mod books;
 mod channels;
 mod cluster;
 mod console;
