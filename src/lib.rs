@@ -15,5 +15,6 @@ pub mod sandbox;
 pub mod secrets;
 pub mod statements;
 pub mod store;
+pub mod webhooks;
 
 pub use error::{Error, Result};

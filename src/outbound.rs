@@ -166,7 +166,6 @@ impl Outbound {
             // Only the ledger may decide to send something twice.
             .retry(reqwest::retry::never())
             .user_agent(concat!("counterfoil/", env!("CARGO_PKG_VERSION")))
-            .timeout(timeout)
             .build()?;
         Ok(Self {
             client,
@@ -177,6 +176,14 @@ impl Outbound {
 
     pub fn timeout(&self) -> Duration {
         self.timeout
+    }
+
+    /// The same pool and guard.
+    pub fn with_timeout(&self, timeout: Duration) -> Self {
+        Self {
+            timeout,
+            ..self.clone()
+        }
     }
 
     /// For a URL being saved. A name that does not resolve yet passes: each connection is judged anyway.
@@ -245,7 +252,8 @@ impl Outbound {
         body: Vec<u8>,
     ) -> Result<RequestBuilder, OutboundError> {
         self.guard.admit(url)?;
-        Ok(self.client.post(url.clone()).headers(headers).body(body))
+        let request = self.client.post(url.clone()).timeout(self.timeout);
+        Ok(request.headers(headers).body(body))
     }
 }
 

@@ -8,6 +8,7 @@ mod reads;
 mod rebuild;
 mod rig;
 mod stock;
+mod webhooks;
 
 use std::path::PathBuf;
 
@@ -42,6 +43,7 @@ enum Scenario {
     Commands,
     Tenants,
     Contention,
+    Webhooks,
     Rebuild,
     Reads,
     Books,
@@ -71,6 +73,7 @@ async fn run(args: Args) -> Result<()> {
             Scenario::Commands => commands::one_tenant(&rig).await?,
             Scenario::Tenants => commands::many_tenants(&rig).await?,
             Scenario::Contention => commands::contended_refunds(&rig).await?,
+            Scenario::Webhooks => webhooks::run(&rig).await?,
             Scenario::Rebuild => rebuild::run(&rig).await?,
             Scenario::Reads => reads::run(&rig).await?,
             Scenario::Books => books::run(&rig).await?,

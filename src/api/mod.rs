@@ -15,6 +15,7 @@ mod reconciliation;
 mod refunds;
 mod reports;
 mod routes;
+mod webhooks;
 
 use axum::Router;
 use axum::http::StatusCode;
@@ -48,6 +49,7 @@ pub fn router(ledger: Ledger, pages: Router<Ledger>) -> Router {
     events::add(&mut routes);
     audit::add(&mut routes);
     reports::add(&mut routes);
+    webhooks::add(&mut routes);
     keys::add(&mut routes);
     health::add(&mut routes);
     let (router, document) = routes.finish();

@@ -130,6 +130,7 @@ pub async fn serve(
         reconciler::start(&ledger, limits);
     }
     ledger.tasks.spawn(ledger.clone().save_tallies());
+    ledger.tasks.spawn(ledger.clone().deliver_webhooks());
     ledger
         .tasks
         .spawn(ledger.clone().watch_for_absent_reconcilers());

@@ -11,14 +11,15 @@ use counterfoil_aggregates::refund::{
 use counterfoil_aggregates::schedule::{Reconciled, Slot};
 use counterfoil_aggregates::transfer::TransferFact;
 use counterfoil_aggregates::{Money, Policy, StreamId, Verdict};
-use counterfoil_projections::{Streamed, Tracked};
+use counterfoil_projections::Tracked;
 
 use super::channels::policy_of;
 use crate::Error;
 use crate::store::{Stop, Unit};
+use crate::webhooks::announce::{self, Announced};
 
 /// A payment or a refund.
-pub trait Object: Streamed + Reconciled {
+pub trait Object: Announced + Reconciled {
     /// What its issues are about.
     fn subject(&self) -> Subject;
 
@@ -44,7 +45,7 @@ pub fn command<A: Object>(
         mut cleared,
         query_now,
         query_again,
-    } = unit.execute::<A>(id, intent, policy)?;
+    } = announce::execute::<A>(unit, id, intent, policy)?;
     let now = unit.now;
     let object = unit.schedule::<A>(id, policy, |slot| {
         slot.has_issues |= !findings.is_empty();
@@ -98,7 +99,7 @@ pub fn raise(
         .collect();
     unit.need(commands.iter().map(|(id, _)| *id))?;
     for (id, command) in commands {
-        unit.record::<Issue>(id, command)?;
+        announce::execute::<Issue>(unit, id, command, &Policy::default())?;
     }
     Ok(())
 }

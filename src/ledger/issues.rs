@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use counterfoil_aggregates::issue::{Issue, IssueCommand, IssueStatus, IssueType, Note, Severity};
-use counterfoil_aggregates::{StreamId, TenantId};
+use counterfoil_aggregates::{Policy, StreamId, TenantId};
 use counterfoil_projections::Tracked;
 use counterfoil_projections::issue::IssueRow;
 use counterfoil_projections::list::{self, Filter, MAX_PAGE};
@@ -14,6 +14,7 @@ use utoipa::{IntoParams, ToSchema};
 use super::input::{Moment, Name, Words};
 use super::{Caller, Ledger};
 use crate::store::{Stop, Unit, timely};
+use crate::webhooks::announce;
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, ToSchema)]
@@ -107,7 +108,7 @@ pub fn work(
         IssueAction::Ignore => IssueCommand::Ignore(note),
         IssueAction::Comment => IssueCommand::Comment(note),
     };
-    unit.record::<Issue>(id, command)?;
+    announce::execute::<Issue>(unit, id, command, &Policy::default())?;
     unit.get(id)
 }
 

@@ -24,6 +24,7 @@ pub struct Batch<'a> {
     /// The version and slot that the database has for each stream that was touched.
     stored: HashMap<StreamId, (u64, Slot)>,
     writes: Writes,
+    pub(super) rings: bool,
 }
 
 impl<'a> Batch<'a> {
@@ -37,6 +38,7 @@ impl<'a> Batch<'a> {
             events: Vec::new(),
             stored: HashMap::default(),
             writes: Writes::default(),
+            rings: false,
         }
     }
 
@@ -62,8 +64,11 @@ impl<'a> Batch<'a> {
         Ok(value)
     }
 
-    /// The streams that use cases have asked for since the last call.
+    /// The streams that use cases have asked for since the last call, and the webhooks if they are unknown.
     pub fn take_missing(&mut self) -> Vec<StreamId> {
+        if !self.missing.is_empty() {
+            self.missing.extend(self.streams.pin_webhooks(self.tenant));
+        }
         self.missing.sort_unstable();
         self.missing.dedup();
         std::mem::take(&mut self.missing)
@@ -145,5 +150,6 @@ impl<'a> Batch<'a> {
             self.stored.entry(id).or_insert(before);
         }
         self.writes.absorb(scratch.writes);
+        self.rings |= scratch.rings;
     }
 }

@@ -1,6 +1,6 @@
 //! The task that turns one tenant's queue into transactions.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use counterfoil_aggregates::{TenantId, Timings};
@@ -13,7 +13,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::timeout;
 
 use super::job::Job;
-use super::{Batch, Locked, Streams, timely};
+use super::{Batch, Bell, Locked, Streams, timely};
 use crate::{Error, Result};
 
 const MAX_BATCH: usize = 512;
@@ -43,6 +43,7 @@ pub(super) struct Committer {
     timings: Timings,
     committed: watch::Sender<()>,
     connection: Option<PoolConnection<Postgres>>,
+    bell: Arc<Bell>,
     streams: Streams,
     /// The head's stamp when `streams` last agreed with the database.
     stamp: Option<i64>,
@@ -54,12 +55,14 @@ impl Committer {
         writers: PgPool,
         timings: Timings,
         committed: watch::Sender<()>,
+        bell: Arc<Bell>,
     ) -> Self {
         Self {
             tenant,
             writers,
             timings,
             committed,
+            bell,
             streams: Streams::default(),
             stamp: None,
             connection: None,
@@ -130,6 +133,7 @@ impl Committer {
         let Committed {
             stamp,
             events,
+            rings,
             connection,
         } = timely(async {
             let connection = match self.connection.take() {
@@ -151,6 +155,9 @@ impl Committer {
         if events > 0 {
             self.committed.send_replace(());
         }
+        if rings {
+            self.bell.ring(self.tenant);
+        }
         counter!("counterfoil_commands_total").increment(jobs.len() as u64);
         counter!("counterfoil_events_total").increment(events);
         histogram!("counterfoil_batch_seconds").record(began.elapsed());
@@ -162,6 +169,7 @@ pub(super) struct Committed {
     stamp: i64,
     events: u64,
     connection: PoolConnection<Postgres>,
+    rings: bool,
 }
 
 pub(super) async fn commit(
@@ -184,6 +192,7 @@ pub(super) async fn commit(
             stream::load(locked.connection(), tenant, &missing).await?,
         );
     }
+    let rings = batch.rings;
     let (statement, head) = batch.into_statement();
     let written = !statement.is_empty();
     if written {
@@ -192,6 +201,7 @@ pub(super) async fn commit(
     Ok(Committed {
         stamp: locked.stamp,
         events: (head.position - before) as u64,
+        rings,
         connection: locked.end(written).await?,
     })
 }

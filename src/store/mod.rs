@@ -7,6 +7,7 @@
 //! ```
 
 mod batch;
+mod bell;
 mod committer;
 mod connections;
 mod head;
@@ -24,6 +25,7 @@ use tokio::sync::{mpsc, watch};
 use tokio_util::task::TaskTracker;
 
 pub use self::batch::Batch;
+pub use self::bell::Bell;
 use self::committer::Committer;
 pub use self::connections::{connect_options, timely};
 pub use self::head::{FORMAT, Head, Locked};
@@ -44,6 +46,7 @@ pub struct Store {
     timings: Timings,
     lanes: RwLock<HashMap<TenantId, Arc<Lane>>>,
     committers: TaskTracker,
+    bell: Arc<Bell>,
 }
 
 struct Lane {
@@ -63,6 +66,7 @@ impl Store {
             timings,
             lanes: RwLock::default(),
             committers: TaskTracker::new(),
+            bell: Arc::default(),
         })
     }
 
@@ -128,6 +132,11 @@ impl Store {
         commits
     }
 
+    /// Rung after each commit of this node that made a webhook due.
+    pub fn bell(&self) -> &Bell {
+        &self.bell
+    }
+
     /// Whether a command could be recorded now.
     pub async fn check(&self) -> Result<()> {
         let standby = sqlx::query_scalar("SELECT pg_is_in_recovery()");
@@ -163,7 +172,13 @@ impl Store {
         let lane = lanes.entry(tenant).or_insert_with(|| {
             let (queue, jobs) = mpsc::channel(MAX_QUEUED);
             let (committed, commits) = watch::channel(());
-            let committer = Committer::new(tenant, self.writers.clone(), self.timings, committed);
+            let committer = Committer::new(
+                tenant,
+                self.writers.clone(),
+                self.timings,
+                committed,
+                self.bell.clone(),
+            );
             self.committers
                 .spawn_on(committer.run(jobs), committer::THREADS.handle());
             Arc::new(Lane { queue, commits })

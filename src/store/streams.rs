@@ -2,7 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use counterfoil_aggregates::StreamId;
+use counterfoil_aggregates::webhooks::Webhooks;
+use counterfoil_aggregates::{StreamId, TenantId};
 use counterfoil_projections::{State, Stream, Unreadable};
 use foldhash::HashMap;
 
@@ -18,6 +19,8 @@ pub struct Streams {
     known: HashMap<StreamId, (Known, bool)>,
     young: usize,
     born: Instant,
+    /// Kept even if it does not exist, as for most tenants it does not.
+    pinned: Option<StreamId>,
 }
 
 impl Default for Streams {
@@ -26,6 +29,7 @@ impl Default for Streams {
             known: HashMap::default(),
             young: 0,
             born: Instant::now(),
+            pinned: None,
         }
     }
 }
@@ -42,6 +46,12 @@ impl Streams {
             .map(|(replaced, _)| replaced)
     }
 
+    /// Every outcome asks who is listening, so that stream joins the first load and never costs one of its own.
+    pub(super) fn pin_webhooks(&mut self, tenant: TenantId) -> Option<StreamId> {
+        let id = *self.pinned.get_or_insert_with(|| Webhooks::id(tenant));
+        self.get(id).is_none().then_some(id)
+    }
+
     /// The streams that exist and are readable.
     pub fn iter(&self) -> impl Iterator<Item = &Stream> {
         self.known
@@ -51,14 +61,16 @@ impl Streams {
 
     pub(super) fn trim(&mut self) {
         if self.young >= GENERATION_STREAMS || self.born.elapsed() >= GENERATION_AGE {
-            self.known
-                .retain(|_, (known, young)| std::mem::take(young) || is_configuration(known));
+            self.known.retain(|id, (known, young)| {
+                std::mem::take(young) || self.pinned == Some(*id) || is_configuration(known)
+            });
             (self.young, self.born) = (0, Instant::now());
         }
     }
 
     pub(super) fn rest(&mut self) {
-        self.known.retain(|_, (known, _)| is_configuration(known));
+        self.known
+            .retain(|id, (known, _)| self.pinned == Some(*id) || is_configuration(known));
         self.known.shrink_to_fit();
     }
 }

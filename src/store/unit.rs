@@ -81,6 +81,7 @@ pub(super) struct Scratch {
     /// Their metadata and hashes are filled in when they join the batch.
     pub events: Vec<StoredEvent>,
     pub writes: Writes,
+    pub rings: bool,
 }
 
 impl Unit<'_> {
@@ -208,6 +209,11 @@ impl Unit<'_> {
     /// Forgets all that this unit has done so far.
     pub fn discard(&mut self) {
         self.scratch = Scratch::default();
+    }
+
+    /// Rings the store's [`Bell`](super::Bell) after the commit.
+    pub fn ring(&mut self) {
+        self.scratch.rings = true;
     }
 
     /// Writes a row of a working table in the same commit.

@@ -15,3 +15,4 @@ mod sandbox;
 mod service;
 mod simulation;
 mod statement_files;
+mod webhooks;
