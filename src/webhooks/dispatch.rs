@@ -25,10 +25,13 @@ impl Ledger {
         let polling = async {
             tokio::join!(self.poll_outbox(), self.announce_checkpoints());
         };
-        tokio::join!(self.stopping.run_until_cancelled(polling), self.dispatch());
+        tokio::join!(
+            self.stopping.run_until_cancelled(polling),
+            self.wake_couriers()
+        );
     }
 
-    async fn dispatch(&self) {
+    async fn wake_couriers(&self) {
         let (depot, bell) = (Depot::new(self.clone()), self.store.bell());
         let mut wakes: HashMap<TenantId, Arc<Notify>> = HashMap::new();
         let mut tenants = HashMap::new();
