@@ -11,6 +11,8 @@ const STEADY_REPEATS: u32 = 10;
 /// The longest interval, in base intervals.
 const MAX_BACKOFF: i32 = 30;
 const LAST_RECHECK: TimeDelta = TimeDelta::days(1);
+/// An outside reconciler may round the time of its lease when it repeats it.
+const ECHO_PRECISION: TimeDelta = TimeDelta::milliseconds(1);
 
 words! {
     /// A call to make to the channel.
@@ -174,7 +176,8 @@ impl Slot {
     pub fn answer(&mut self, query: Action, report: &Report, version: u64, now: Timestamp) {
         let counts = report.outcome != Outcome::Unknown && !report.is_overtaken(version);
         // A query that left before the prompt cannot know what the prompt was about.
-        let superseded = report.began_at.is_some() && report.began_at < self.claimed_at;
+        let superseded = (report.began_at.zip(self.claimed_at))
+            .is_some_and(|(began, claimed)| claimed - began >= ECHO_PRECISION);
         let left_too_early = superseded || self.claimed_at.is_some() && self.prompted_at.is_some();
         self.claimed_at = self.claimed_at.filter(|_| superseded);
         self.answered_at = Some(now);

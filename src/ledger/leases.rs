@@ -64,6 +64,8 @@ pub struct Lease {
     pub request_no: String,
     /// The timestamp that goes with `request_no`. Every send and query repeats both.
     pub requested_at: DateTime<Utc>,
+    /// Repeat it in a query's report, which is then judged as of this moment.
+    pub leased_at: DateTime<Utc>,
     /// Which send or close this is, from 1.
     pub attempt: Option<usize>,
     pub payment: PaymentView,
@@ -76,7 +78,7 @@ impl From<Work> for Lease {
             action,
             payment,
             refund,
-            ..
+            claimed_at,
         }: Work,
     ) -> Self {
         let of_transfer = |transfer: &Transfer| (transfer.requested_at(), transfer.sends.len());
@@ -95,6 +97,7 @@ impl From<Work> for Lease {
             action,
             request_no: number.to_string(),
             requested_at,
+            leased_at: claimed_at,
             attempt: (!action.is_query()).then_some(attempt),
             payment: payment.into(),
             refund: refund.map(RefundView::from),

@@ -44,6 +44,8 @@ pub struct ExternalReport {
     pub detail: Option<Text>,
     /// The `version` read before asking. A query's `failed` or `not_found` needs it.
     pub seen_version: Option<u64>,
+    /// The `leased_at` of the query that this answers. Without it, a slow answer is taken to be newer than it is.
+    pub leased_at: Option<Time>,
     /// Which send of a refund or confirm this answers, from 1. The latest, if absent.
     pub attempt: Option<u32>,
     /// A send's `failed` is temporary (not yet posted, too frequent), so it may be sent again.
@@ -77,7 +79,7 @@ impl ExternalReport {
             money,
             merchant_id: owned(&self.merchant_id),
             seen_version: self.seen_version,
-            began_at: None,
+            began_at: self.leased_at.as_deref().copied(),
             attempt: self.attempt.map(|attempt| attempt as usize),
             retryable: self.retryable.unwrap_or_default(),
             evidence: Evidence {
