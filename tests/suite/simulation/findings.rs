@@ -9,8 +9,10 @@ use counterfoil_aggregates::refund::Refund;
 use counterfoil_aggregates::report::{Outcome, Report, Source};
 use counterfoil_aggregates::transfer::TransferStatus;
 use counterfoil_projections::Tracked;
+use serde_json::json;
 
 use super::memory::{Memory, OUR_MERCHANT, cny, new_payment, new_refund};
+use crate::service::{CHANNEL, Service, assert_has, eventually};
 
 fn attempt(memory: &mut Memory, payment_no: &str) -> StreamId {
     let mut asked = new_payment(payment_no, "O", 100);
@@ -116,4 +118,25 @@ fn an_unreadable_attempt_does_not_keep_another_from_succeeding() {
     let payment = tell_payment(&mut memory, winner, paid);
     assert_eq!(payment.status, PaymentStatus::Succeeded);
     assert_eq!(memory.get::<Payment>(loser).status, PaymentStatus::Closing);
+}
+
+#[tokio::test]
+async fn an_outside_reconcilers_slow_answer_is_judged_as_of_its_lease() {
+    let service = Service::start_with(&["--pending-after=2s", "--channel-timeout=1s"]).await;
+    let created = service.create_payment("P", "1.00").await.is(201);
+    let lease = eventually("a query past pending-after", async || {
+        let asked = json!({"channel": CHANNEL});
+        let leases = service.post("/v1/reconciliation/leases", asked).await;
+        leases.is(200)["data"].get(0).cloned()
+    })
+    .await;
+    for (leased_at, status) in [
+        (&created["created_at"], "CREATED"),
+        (&lease["leased_at"], "CREATE_FAILED"),
+    ] {
+        assert!(leased_at.is_string());
+        let denial = json!({"outcome": "not_found", "seen_version": 1, "leased_at": leased_at});
+        let heard = service.post("/v1/payments/P/query-result", denial).await;
+        assert_has(&heard.is(200), json!({"status": status}));
+    }
 }

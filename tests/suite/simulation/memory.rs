@@ -1,5 +1,8 @@
 //! One tenant's ledger in memory: the real use cases, each committed as a batch of its own.
 
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+
 use counterfoil::Result;
 use counterfoil::ledger::channels::configure;
 use counterfoil::ledger::payments::NewPayment;
@@ -97,6 +100,27 @@ impl Memory {
         Batch::new(TENANT, self.head, Timings::default(), &mut self.streams).supply(&[], streams);
     }
 
+    /// Replays the log, as a node does that has lost its memory. The schedule is a table, and stays.
+    pub fn restart(&mut self) {
+        let mut replayed: BTreeMap<&str, Stream> = BTreeMap::new();
+        for event in &self.log {
+            match replayed.entry(&event.aggregate_id) {
+                Entry::Vacant(new) => _ = new.insert(Stream::begin(&event.envelope()).unwrap()),
+                Entry::Occupied(known) => known.into_mut().apply(&event.envelope()).unwrap(),
+            }
+        }
+        let with_slot = |live: &Stream| {
+            let stream = replayed.remove(live.id.to_string().as_str()).unwrap();
+            assert_eq!(stream.state, live.state, "a replay differs");
+            Ok(Stream {
+                slot: live.slot,
+                ..stream
+            })
+        };
+        let streams = self.streams.iter().map(with_slot).collect();
+        self.load(streams);
+    }
+
     /// In the order of their creation.
     pub fn all<A: Streamed>(&self) -> Vec<Tracked<A>> {
         let mut all: Vec<_> = self.streams.iter().filter_map(Stream::tracked).collect();
@@ -129,6 +153,10 @@ pub fn cny(fen: i64) -> Money {
         amount: Decimal::new(fen, 2),
         currency: Currency::CNY,
     }
+}
+
+pub fn fen(yuan: Decimal) -> i64 {
+    (yuan * Decimal::ONE_HUNDRED).try_into().unwrap()
 }
 
 pub fn new_payment(payment_no: &str, order_no: &str, fen: i64) -> NewPayment {
