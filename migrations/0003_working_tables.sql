@@ -10,6 +10,7 @@ CREATE TABLE due_work (
     answered_at   timestamptz,
     reconciled_at timestamptz,
     prompted_at   timestamptz,
+    owed_since    timestamptz,
     repeats       bigint NOT NULL,
     has_issues    boolean NOT NULL,
     channel       text COLLATE "C" NOT NULL,

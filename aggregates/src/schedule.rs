@@ -117,6 +117,8 @@ pub struct Slot {
     pub prompt: Option<Action>,
     /// When it was prompted, until a query is handed out for it.
     pub prompted_at: Option<Timestamp>,
+    /// When it was last prompted. No query from before then can settle it.
+    pub owed_since: Option<Timestamp>,
     /// An issue was opened about it, so its conclusion may have one to resolve.
     pub has_issues: bool,
 }
@@ -155,12 +157,12 @@ impl Slot {
     }
 
     pub fn prompt(&mut self, query: Action, now: Timestamp) {
-        self.prompt = Some(query);
+        (self.prompt, self.owed_since) = (Some(query), Some(now));
         self.prompted_at.get_or_insert(now);
     }
 
     pub fn drop_prompt(&mut self) {
-        (self.prompt, self.prompted_at) = (None, None);
+        (self.prompt, self.prompted_at, self.owed_since) = (None, None, None);
     }
 
     /// A query was handed out. Its due time moves forward whatever comes of it.
@@ -176,17 +178,18 @@ impl Slot {
     pub fn answer(&mut self, query: Action, report: &Report, version: u64, now: Timestamp) {
         let counts = report.outcome != Outcome::Unknown && !report.is_overtaken(version);
         // A query that left before the prompt cannot know what the prompt was about.
-        let superseded = (report.began_at.zip(self.claimed_at))
-            .is_some_and(|(began, claimed)| claimed - began >= ECHO_PRECISION);
-        let left_too_early = superseded || self.claimed_at.is_some() && self.prompted_at.is_some();
-        self.claimed_at = self.claimed_at.filter(|_| superseded);
+        let left_too_early = (self.claimed_at.take().is_some() && self.prompted_at.is_some())
+            || (report.began_at.zip(self.owed_since))
+                .is_some_and(|(began, owed)| owed - began >= ECHO_PRECISION);
         self.answered_at = Some(now);
         if counts {
             self.reconciled_at = Some(now);
         }
         if self.prompt == Some(query) && !left_too_early {
             self.prompted_at = None;
-            self.prompt = self.prompt.filter(|_| !counts);
+            if counts {
+                self.drop_prompt();
+            }
         }
     }
 

@@ -27,6 +27,7 @@ table! {
         pub reconciled_at: Option<DateTime<Utc>>,
         pub prompt: Option<Action>,
         pub prompted_at: Option<DateTime<Utc>>,
+        pub owed_since: Option<DateTime<Utc>>,
         pub has_issues: bool,
     }
 }
@@ -47,6 +48,7 @@ impl SlotRow {
             reconciled_at: slot.reconciled_at,
             prompt: slot.prompt,
             prompted_at: slot.prompted_at,
+            owed_since: slot.owed_since,
             has_issues: slot.has_issues,
         })
     }
@@ -62,6 +64,7 @@ impl SlotRow {
             reconciled_at: self.reconciled_at,
             prompt: self.prompt,
             prompted_at: self.prompted_at,
+            owed_since: self.owed_since,
             has_issues: self.has_issues,
         }
     }

@@ -37,7 +37,7 @@ fn named(
 }
 
 /// `by_serial` is the payment whose serial a prompt gave as its original.
-fn hear(
+pub fn hear(
     unit: &mut Unit,
     channel: &str,
     notice: &Notice,

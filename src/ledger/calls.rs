@@ -69,15 +69,15 @@ impl Standing {
 }
 
 /// What a call brought back, with its subject as it was before.
-struct Answer {
-    before: Standing,
-    report: Report,
+pub struct Answer {
+    pub before: Standing,
+    pub report: Report,
     /// What the close query that came before a payment's query said.
-    last_close: Option<Report>,
+    pub last_close: Option<Report>,
 }
 
 impl Answer {
-    fn hear(&self, unit: &mut Unit) -> Result<Standing, Stop> {
+    pub fn hear(&self, unit: &mut Unit) -> Result<Standing, Stop> {
         let Standing {
             payment,
             refund,

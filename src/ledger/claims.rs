@@ -35,7 +35,7 @@ table! {
 }
 
 /// A claim's row as it should be, or `None` to delete it.
-struct Change(Uuid, Option<ClaimedSuccess>);
+pub struct Change(pub Uuid, pub Option<ClaimedSuccess>);
 
 impl Working for Change {
     fn write(changes: Vec<Self>, statement: &mut Statement) {
@@ -116,7 +116,7 @@ impl ClaimedSuccess {
         ));
     }
 
-    fn weigh(&self, unit: &mut Unit) -> Result<(), Stop> {
+    pub fn weigh(&self, unit: &mut Unit) -> Result<(), Stop> {
         let Some(payment) = self.doubted(unit)? else {
             unit.keep(Change(self.id, None));
             return Ok(());

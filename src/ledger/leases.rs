@@ -79,6 +79,7 @@ impl From<Work> for Lease {
             payment,
             refund,
             claimed_at,
+            ..
         }: Work,
     ) -> Self {
         let of_transfer = |transfer: &Transfer| (transfer.requested_at(), transfer.sends.len());

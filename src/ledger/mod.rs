@@ -4,12 +4,12 @@
 
 pub mod absence;
 pub mod accounts;
-mod callbacks;
+pub mod callbacks;
 pub mod caller;
 pub mod calls;
 pub mod channels;
 mod checkouts;
-mod claims;
+pub mod claims;
 pub mod consequences;
 mod dispatch;
 pub mod feed;

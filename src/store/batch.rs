@@ -7,7 +7,7 @@ use counterfoil_projections::log::StoredEvent;
 use counterfoil_projections::read_models::Rows;
 use counterfoil_projections::slots::SlotRow;
 use counterfoil_projections::stream::Replayed;
-use counterfoil_projections::table::Statement;
+use counterfoil_projections::table::{Statement, Working};
 use foldhash::HashMap;
 
 use super::unit::Scratch;
@@ -99,6 +99,11 @@ impl<'a> Batch<'a> {
 
     pub fn events(&self) -> &[StoredEvent] {
         &self.events
+    }
+
+    /// The rows that its use cases have kept for one working table.
+    pub fn kept<W: Working>(&self) -> &[W] {
+        self.writes.of()
     }
 
     /// Everything that the batch changed, and the head that results.

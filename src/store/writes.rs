@@ -34,6 +34,12 @@ impl Writes {
         self.file(TypeId::of::<W>(), Box::new(vec![row]));
     }
 
+    pub fn of<W: Working>(&self) -> &[W] {
+        let rows = self.0.get(&TypeId::of::<W>());
+        rows.and_then(|rows| (&**rows as &dyn Any).downcast_ref::<Vec<W>>())
+            .map_or(&[], Vec::as_slice)
+    }
+
     pub fn absorb(&mut self, later: Self) {
         for (kind, rows) in later.0 {
             self.file(kind, rows);
