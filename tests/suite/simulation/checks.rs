@@ -20,6 +20,8 @@ pub struct Past {
     pub over_at: Option<Timestamp>,
     /// When the channel's own word first ended it.
     pub ended_at: Option<Timestamp>,
+    /// An acknowledged callback said that it was paid.
+    pub claimed: bool,
     /// The timestamp of its first send.
     stamp: Option<Timestamp>,
 }
@@ -40,10 +42,7 @@ impl World<'_> {
 
     pub fn check_call(&mut self, request: &Request) {
         let (now, own) = (self.now(), &request.own);
-        let is_query = matches!(
-            request.call,
-            Call::Query | Call::QueryClose | Call::QueryTransfer
-        );
+        let is_query = request.call.is_query();
         assert!(
             is_query || !self.paused,
             "a paused channel was sent {request:?}"

@@ -24,6 +24,7 @@ const OVERPAID: &[IssueType] = &[
 
 impl World<'_> {
     pub fn check_books(&self) {
+        assert!(self.memory.claims.is_empty(), "a claim was never weighed");
         let refunds = self.memory.all::<Refund>();
         for payment in self.memory.all::<Payment>() {
             let number = &payment.terms.payment_no;
@@ -62,6 +63,11 @@ impl World<'_> {
         assert!(
             agrees,
             "{number} is {status} with {open:?}, and the channel has {order:?}"
+        );
+        let is_doubted = self.past[&payment.id].claimed && payment.paid.is_none();
+        assert!(
+            !is_doubted || open.contains(&PaymentQueryConflict),
+            "{number}'s claimed success was dropped"
         );
         let confirm = payment.confirm.as_ref();
         let waits = status.is_unconcluded() || confirm.is_some_and(|c| c.transfer.is_in_flight());
@@ -109,7 +115,9 @@ impl World<'_> {
             (Some(TransferState::Working), _) => unreachable!("every transfer has ended by now"),
             (Some(TransferState::Done), _) => status == Succeeded,
             (_, Failed) => true,
-            (Some(TransferState::Reversed), Succeeded) => has(open, Severity::Money),
+            (Some(TransferState::Reversed), Succeeded) => {
+                has(open, Severity::Money) || !self.dates_reports
+            }
             (_, Succeeded) => false,
             (truth, Created | Refunding) => {
                 let is_unknowable = match truth {

@@ -101,7 +101,8 @@ fn an_old_querys_answer_does_not_stand_in_for_a_prompted_one() {
         assert!(claim_next(&mut memory));
         memory.head.now += TimeDelta::seconds(1);
     }
-    // The second query is never answered.
+    let unreadable = Report::new(Source::QueryResult, Outcome::Unknown);
+    tell_payment(&mut memory, id, unreadable);
     let payment = tell_payment(&mut memory, id, Report { began_at, ..paid });
     assert!(payment.slot.due_at.is_some());
 }

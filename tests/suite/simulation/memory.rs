@@ -5,6 +5,7 @@ use std::collections::btree_map::Entry;
 
 use counterfoil::Result;
 use counterfoil::ledger::channels::configure;
+use counterfoil::ledger::claims::{Change, ClaimedSuccess};
 use counterfoil::ledger::payments::NewPayment;
 use counterfoil::ledger::refunds::NewRefund;
 use counterfoil::store::{Batch, Head, Origin, Stop, Streams, Unit};
@@ -14,7 +15,7 @@ use counterfoil_aggregates::{Currency, Money, StreamId, TenantId, Timestamp, Tim
 use counterfoil_projections::chain::GENESIS;
 use counterfoil_projections::log::StoredEvent;
 use counterfoil_projections::stream::Replayed;
-use counterfoil_projections::{Stream, Streamed, Tracked};
+use counterfoil_projections::{State, Stream, Streamed, Tracked};
 use rust_decimal::Decimal;
 use uuid::Uuid;
 
@@ -27,6 +28,8 @@ const MAX_LOAD_ROUNDS: usize = 16;
 pub struct Memory {
     pub head: Head,
     pub log: Vec<StoredEvent>,
+    /// The table of successes that callbacks have only claimed.
+    pub claims: Vec<ClaimedSuccess>,
     streams: Streams,
     origin: Origin,
 }
@@ -41,6 +44,7 @@ impl Memory {
                 now: Timestamp::from_timestamp_secs(1_800_000_000).unwrap(),
             },
             log: Vec::new(),
+            claims: Vec::new(),
             streams: Streams::default(),
             origin: Origin {
                 actor: "system".into(),
@@ -82,6 +86,10 @@ impl Memory {
                 Ok(value) => {
                     self.head = batch.head();
                     self.log.extend_from_slice(batch.events());
+                    for Change(id, row) in batch.kept() {
+                        self.claims.retain(|claim| claim.id != *id);
+                        self.claims.extend(row.clone());
+                    }
                     return Ok(value);
                 }
                 Err(Stop::Failed(refused @ counterfoil::Error::Refused(_))) => return Err(refused),
@@ -131,6 +139,16 @@ impl Memory {
     pub fn get<A: Streamed>(&self, id: StreamId) -> Tracked<A> {
         let stream = self.streams.iter().find(|stream| stream.id == id);
         stream.and_then(Stream::tracked).expect("it was created")
+    }
+
+    /// A payment's or refund's status and version.
+    pub fn standing(&self, id: StreamId) -> (&'static str, u64) {
+        let stream = self.streams.iter().find(|stream| stream.id == id);
+        match stream.map(|stream| &stream.state) {
+            Some(State::Payment(payment)) => (payment.status.into(), payment.version),
+            Some(State::Refund(refund)) => (refund.transfer.status.into(), refund.version),
+            _ => ("absent", 0),
+        }
     }
 
     /// When the oldest work is due, and whose it is.

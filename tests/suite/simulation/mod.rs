@@ -4,6 +4,7 @@
 
 mod agenda;
 mod any_order;
+mod callbacks;
 mod channel;
 mod checks;
 mod ending;

@@ -1,5 +1,7 @@
 //! What lies between the nodes and the channel: it loses, delays, repeats and reorders.
 
+use std::rc::Rc;
+
 use counterfoil_aggregates::report::Outcome;
 
 use super::agenda::{HOUR, MINUTE};
@@ -9,7 +11,7 @@ use super::nodes::{TIMEOUT, Ticket};
 use super::world::{Step, World};
 
 impl World<'_> {
-    pub fn carry(&mut self, ticket: Ticket, mut request: Request) {
+    pub fn carry(&mut self, ticket: Rc<Ticket>, mut request: Request) {
         if self.dice.hit(Fault::Outage) {
             self.channel_back_at = self.now() + self.dice.seconds(MINUTE, 30 * MINUTE);
         }
@@ -27,7 +29,7 @@ impl World<'_> {
         }
     }
 
-    pub fn arrive(&mut self, ticket: Option<Ticket>, request: &Request) {
+    pub fn arrive(&mut self, ticket: Option<Rc<Ticket>>, request: &Request) {
         let now = self.now();
         if self.dice.hit(Fault::RequestRepeated) {
             self.channel.serve(request, now, &mut self.dice);
@@ -43,13 +45,17 @@ impl World<'_> {
         }
     }
 
-    fn time_out(&mut self, ticket: Ticket) {
+    fn time_out(&mut self, ticket: Rc<Ticket>) {
         self.answer(TIMEOUT, ticket, Outcome::Unknown.into());
     }
 
-    fn answer(&mut self, after: i64, ticket: Ticket, reply: Reply) {
+    fn answer(&mut self, after: i64, ticket: Rc<Ticket>, reply: Reply) {
         if self.dice.hit(Fault::ReportRepeated) {
-            self.plan(after, 10 * MINUTE, Step::Hear(ticket, reply.clone()));
+            self.plan(
+                after,
+                10 * MINUTE,
+                Step::Hear(ticket.clone(), reply.clone()),
+            );
         }
         let frozen = self.dice.hit(Fault::FrozenAfterCall);
         let most = if frozen { 10 * MINUTE } else { after + 2 };

@@ -1,7 +1,10 @@
 //! What a node does around the real use cases: it commits, calls, hears and crashes.
 
+use std::fmt;
+use std::rc::Rc;
+
+use counterfoil::ledger::calls::{Answer, Standing};
 use counterfoil::ledger::leases::{self, Lease, Work};
-use counterfoil::ledger::refresh::prompt;
 use counterfoil::ledger::reports::{hear_payment, hear_refund};
 use counterfoil::store::{Stop, Unit};
 use counterfoil::{Error, Result};
@@ -13,26 +16,45 @@ use counterfoil_aggregates::{StreamId, Timestamp};
 use counterfoil_projections::Tracked;
 
 use super::agenda::MINUTE;
-use super::channel::{Call, Callback, Key, Kind, Reply, Request};
+use super::channel::{Call, Key, Kind, Reply, Request};
 use super::faults::{Fault, Manner};
 use super::memory::{cny, fen};
 use super::world::{Step, World};
 
 /// The default `channel-timeout`, in seconds.
 pub const TIMEOUT: i64 = 10;
-const MAX_CALLBACK_ATTEMPTS: u32 = 4;
 
 /// What a node remembers of a call until it has recorded the answer.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone)]
 pub struct Ticket {
     node: usize,
     life: u32,
-    object: StreamId,
-    is_refund: bool,
+    payment: Tracked<Payment>,
+    refund: Option<Tracked<Refund>>,
+    call: Call,
     source: Source,
-    version: u64,
     recorded_at: Timestamp,
     attempt: Option<usize>,
+    last_close: Option<Report>,
+}
+
+impl Ticket {
+    /// Its payment or refund, and the version that it had.
+    fn subject(&self) -> (StreamId, u64) {
+        let payment = (self.payment.id, self.payment.version);
+        (self.refund.as_ref()).map_or(payment, |refund| (refund.id, refund.version))
+    }
+}
+
+impl fmt::Debug for Ticket {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (node, source, (id, version)) = (self.node, self.source, self.subject());
+        write!(
+            f,
+            "node {node} {source} {id} v{version} {}",
+            self.recorded_at.time()
+        )
+    }
 }
 
 impl World<'_> {
@@ -63,10 +85,18 @@ impl World<'_> {
         self.memory.restart();
     }
 
-    pub fn reconcile(&mut self, id: StreamId) {
-        if let Some(claimed) = self.commit(|unit| leases::claim(unit, id)) {
-            let claimed = claimed.expect("due work can be claimed");
-            claimed.into_iter().for_each(|work| self.dispatch(work));
+    pub fn reconcile(&mut self) {
+        let now = self.now();
+        if let Some(claim) = self.memory.claims.iter().find(|c| c.due_at <= now).cloned() {
+            self.say(format_args!("A claimed success is weighed"));
+            if let Some(weighed) = self.commit(|unit| claim.weigh(unit)) {
+                weighed.expect("a claim can be weighed");
+            }
+        } else if let Some((_, id)) = self.memory.next_due()
+            && let Some(claimed) = self.commit(|unit| leases::claim(unit, id))
+            && let Some(work) = claimed.expect("due work can be claimed")
+        {
+            self.dispatch(work);
         }
         let away = self.dice.hit(Fault::ReconcilerAway);
         let pause = self.dice.seconds(0, if away { 20 * MINUTE } else { 1 });
@@ -78,8 +108,8 @@ impl World<'_> {
             fen: fen(payment.terms.money.amount),
             expires_at: payment.terms.expires_at,
         };
-        let ticket = self.ticket(payment, None, Source::CreateResult);
-        self.call(ticket, call, payment, order_key(payment));
+        let ticket = self.ticket(payment.clone(), call, Source::CreateResult);
+        self.call(ticket, order_key(payment));
     }
 
     pub fn dispatch(&mut self, work: Work) {
@@ -88,7 +118,10 @@ impl World<'_> {
             kind,
             fen: fen(amount.expect("it has what it is to send")),
         };
+        let is_closing = payment.status.is_unconcluded() && !payment.closes.is_empty();
+        let asks_about_close = is_closing && self.dice.manner == Manner::Huifu;
         let (call, source) = match work.action {
+            Action::QueryPayment if asks_about_close => (Call::QueryClose, Source::CloseResult),
             Action::QueryPayment => (Call::Query, Source::QueryResult),
             Action::ClosePayment => (Call::Close, Source::CloseResult),
             Action::QueryRefund => (Call::QueryTransfer, Source::QueryResult),
@@ -107,121 +140,103 @@ impl World<'_> {
             number: lease.request_no,
             stamp: lease.requested_at,
         };
-        let is_closing = payment.status.is_unconcluded() && !payment.closes.is_empty();
-        if call == Call::Query && is_closing && self.dice.manner == Manner::Huifu {
-            let ticket = self.ticket(&payment, None, Source::CloseResult);
-            self.call(ticket, Call::QueryClose, &payment, own.clone());
-        }
         let ticket = Ticket {
+            refund,
             attempt: lease.attempt,
-            ..self.ticket(&payment, refund.as_ref(), source)
+            ..self.ticket(payment, call, source)
         };
-        self.call(ticket, call, &payment, own);
+        self.call(ticket, own);
     }
 
-    fn ticket(
-        &mut self,
-        payment: &Tracked<Payment>,
-        refund: Option<&Tracked<Refund>>,
-        source: Source,
-    ) -> Ticket {
+    fn ticket(&mut self, payment: Tracked<Payment>, call: Call, source: Source) -> Ticket {
         let node = self.dice.pick(&[0, 1]);
-        let (object, version) = refund.map_or((payment.id, payment.version), |r| (r.id, r.version));
         Ticket {
             node,
             life: self.lives[node],
-            object,
-            is_refund: refund.is_some(),
+            payment,
+            refund: None,
+            call,
             source,
-            version,
             recorded_at: self.now(),
             attempt: None,
+            last_close: None,
         }
     }
 
-    fn call(&mut self, ticket: Ticket, call: Call, payment: &Payment, own: Key) {
+    fn call(&mut self, ticket: Ticket, own: Key) {
         let request = Request {
-            call,
-            order: order_key(payment),
+            call: ticket.call,
+            order: order_key(&ticket.payment),
             own,
             very_late: false,
         };
         self.check_call(&request);
         let frozen = self.dice.hit(Fault::FrozenBeforeCall);
         let most = if frozen { 2 * TIMEOUT } else { 0 };
-        self.plan(0, most, Step::Depart(ticket, request));
+        self.plan(0, most, Step::Depart(ticket.into(), request));
     }
 
-    pub fn depart(&mut self, ticket: Ticket, request: Request) {
+    pub fn depart(&mut self, ticket: Rc<Ticket>, request: Request) {
         let is_in_time = (self.now() - ticket.recorded_at).num_seconds() < TIMEOUT;
-        if is_in_time && self.lives[ticket.node] == ticket.life {
+        if self.lives[ticket.node] == ticket.life && (is_in_time || ticket.call.is_query()) {
             self.carry(ticket, request);
         }
     }
 
-    pub fn hear(&mut self, ticket: Ticket, reply: Reply) {
+    pub fn hear(&mut self, ticket: Rc<Ticket>, reply: Reply) {
         if self.lives[ticket.node] != ticket.life {
             return;
         }
-        let report = Report {
-            seen_version: Some(ticket.version),
-            began_at: Some(ticket.recorded_at).filter(|_| self.dates_reports),
-            attempt: ticket.attempt,
-            ..report(ticket.source, reply)
+        if ticket.call == Call::QueryClose {
+            let query = Ticket {
+                call: Call::Query,
+                source: Source::QueryResult,
+                last_close: Some(report(ticket.source, reply)),
+                ..Ticket::clone(&ticket)
+            };
+            return self.call(query, order_key(&ticket.payment));
+        }
+        let (id, version) = ticket.subject();
+        let answer = Answer {
+            before: Standing {
+                payment: ticket.payment.clone(),
+                refund: ticket.refund.clone(),
+                checkout: None,
+            },
+            report: Report {
+                seen_version: Some(version),
+                began_at: Some(ticket.recorded_at).filter(|_| self.dates_reports),
+                attempt: ticket.attempt,
+                ..report(ticket.source, reply.clone())
+            },
+            last_close: ticket.last_close.clone(),
         };
-        self.report(ticket.object, ticket.is_refund, report);
-    }
-
-    /// False if it was not acknowledged.
-    fn report(&mut self, id: StreamId, is_refund: bool, report: Report) -> bool {
-        let before = self.standing(id, is_refund);
-        let heard = self.commit(|unit| match is_refund {
-            true => hear_refund(unit, id, report.clone()).map(drop),
-            false => hear_payment(unit, id, report.clone()).map(drop),
+        let (manner, report) = (self.dice.manner, &answer.report);
+        let is_recorded = self.rule_on(id, report, |unit| match (manner, &ticket.refund) {
+            (Manner::External, Some(_)) => hear_refund(unit, id, report.clone()).map(drop),
+            (Manner::External, None) => hear_payment(unit, id, report.clone()).map(drop),
+            _ => answer.hear(unit).map(drop),
         });
-        let Some(heard) = heard else { return false };
-        heard.expect("no report is refused");
-        let after = self.standing(id, is_refund);
-        self.tally.add_ruling(&report, before, after);
-        true
+        if !is_recorded && self.dice.chance(70) {
+            self.plan(0, 16, Step::Hear(ticket, reply));
+        }
     }
 
-    pub fn receive(&mut self, callback: Callback, attempt: u32) {
-        let number = callback.refund.as_ref().unwrap_or(&callback.order);
-        let id: StreamId = number.parse().expect("it is a trace_no");
-        if !self.past.contains_key(&id) {
-            return;
-        }
-        let acknowledged = if self.dice.manner == Manner::Leshouying {
-            let payment: StreamId = callback.order.parse().expect("it is a trace_no");
-            let prompted = self.commit(|unit| {
-                for held in &prompt::<Payment>(unit, payment, Action::QueryPayment)?.refunds {
-                    prompt::<Refund>(
-                        unit,
-                        unit.id::<Refund>(&held.refund_no),
-                        Action::QueryRefund,
-                    )?;
-                }
-                Ok(())
-            });
-            prompted.is_some()
-        } else {
-            let report = report(Source::Callback, callback.says.clone());
-            self.report(id, callback.refund.is_some(), report)
+    /// Commits a use case that hears this report, and counts its ruling. False if no reply came.
+    pub fn rule_on(
+        &mut self,
+        id: StreamId,
+        report: &Report,
+        case: impl Fn(&mut Unit) -> Result<(), Stop>,
+    ) -> bool {
+        let before = self.memory.standing(id);
+        let Some(heard) = self.commit(case) else {
+            return false;
         };
-        if !acknowledged && (callback.insistent || attempt < MAX_CALLBACK_ATTEMPTS) {
-            self.plan(5, MINUTE, Step::CallBack(callback, attempt + 1));
-        }
-    }
-
-    fn standing(&self, id: StreamId, is_refund: bool) -> (&'static str, u64) {
-        if is_refund {
-            let refund = self.memory.get::<Refund>(id);
-            (refund.transfer.status.into(), refund.version)
-        } else {
-            let payment = self.memory.get::<Payment>(id);
-            (payment.status.into(), payment.version)
-        }
+        heard.expect("no report is refused");
+        self.tally
+            .add_ruling(report, before, self.memory.standing(id));
+        true
     }
 }
 
@@ -233,7 +248,7 @@ fn order_key(payment: &Payment) -> Key {
 }
 
 /// An adapter's part, less the wire.
-fn report(source: Source, reply: Reply) -> Report {
+pub fn report(source: Source, reply: Reply) -> Report {
     let mut report = Report {
         money: reply.fen.map(cny),
         merchant_id: reply.merchant.map(str::to_owned),

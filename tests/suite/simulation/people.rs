@@ -1,6 +1,7 @@
 //! The merchant and the operators. They act on what the ledger tells them, and retry on silence.
 
 use chrono::TimeDelta;
+use counterfoil::channels::Payer;
 use counterfoil::ledger::leases::Work;
 use counterfoil::ledger::payments::{self, Confirmation, NewPayment};
 use counterfoil::ledger::refresh::{prompt, prompt_payment};
@@ -52,6 +53,11 @@ impl World<'_> {
             let mut minutes = self.dice.pick(&[20, 20, 30, 30, 60, 120]);
             if has_extras && self.dice.chance(15) {
                 (asked.method, minutes) = (Some(BARCODE.parse().unwrap()), 20);
+                asked.payer = Some(Payer {
+                    auth_code: Some("130000000000000000".to_owned()),
+                    ip: Some("192.0.2.1".to_owned()),
+                    ..Payer::default()
+                });
             } else if self.dice.chance(4) {
                 minutes = 36 * 60;
             }
@@ -187,12 +193,12 @@ impl World<'_> {
         payment: Tracked<Payment>,
         refund: Option<Tracked<Refund>>,
     ) {
-        let claimed_at = self.now();
         self.dispatch(Work {
             action,
             payment,
             refund,
-            claimed_at,
+            claimed_at: self.now(),
+            overdue: TimeDelta::zero(),
         });
     }
 

@@ -1,4 +1,4 @@
-//! Runs seeds in turn, until one fails. A run of one lifecycle tells its story.
+//! Runs seeds in turn. A run of one lifecycle tells its story.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -7,6 +7,7 @@ use super::world::World;
 
 /// Enough to reach every fault and rule. A shorter run is a replay, and need not.
 const QUICK_LIFECYCLES: u64 = 3_000;
+const MAX_FAILURES: u64 = 5;
 
 fn setting(name: &str) -> Option<u64> {
     let text = std::env::var(name).ok()?;
@@ -20,21 +21,19 @@ fn setting(name: &str) -> Option<u64> {
 fn the_promises_hold_against_a_misbehaving_channel() {
     let first = setting("SIMULATION_SEED").unwrap_or(0);
     let lifecycles = setting("SIMULATION_LIFECYCLES").unwrap_or(QUICK_LIFECYCLES);
-    let mut tally = Tally::default();
-    while tally.lifecycles < lifecycles {
-        let seed = first + tally.seeds;
+    let (mut tally, mut failed, mut seed) = (Tally::default(), Vec::new(), first);
+    while tally.lifecycles < lifecycles && (failed.len() as u64) < MAX_FAILURES.min(lifecycles) {
         let run = || World::new(seed, lifecycles == 1, &mut tally).run();
-        assert!(
-            catch_unwind(AssertUnwindSafe(run)).is_ok(),
-            "seed {seed} failed. For its story: SIMULATION_SEED={seed} SIMULATION_LIFECYCLES=1 \
-             cargo test --test suite the_promises_hold"
-        );
+        failed.extend(catch_unwind(AssertUnwindSafe(run)).is_err().then_some(seed));
+        seed += 1;
     }
     println!(
-        "seeds {first}..{}: {} lifecycles, {} events",
-        first + tally.seeds,
-        tally.lifecycles,
-        tally.events
+        "seeds {first}..{seed}: {} lifecycles, {} events",
+        tally.lifecycles, tally.events
+    );
+    assert!(
+        failed.is_empty(),
+        "seeds {failed:?} failed. For one's story, set SIMULATION_SEED to it, and SIMULATION_LIFECYCLES=1"
     );
     if lifecycles >= QUICK_LIFECYCLES {
         let mut reached = tally.reached();

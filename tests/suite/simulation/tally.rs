@@ -61,13 +61,13 @@ const ISSUES_AND_REFUSALS: &str = "
     PAYMENT_PROVIDER_FAILED CONFIRM_PENDING_TIMEOUT CONFIRM_FAILED CONFIRM_CONFLICT
     REFUND_AMOUNT_MISMATCH REFUND_DUPLICATE REFUND_REVERSED LATE_REFUND_AFTER_TERMINAL
     STRANDED_REFUND_REJECTED REFUND_PENDING_TIMEOUT REFUND_QUERY_FAILED
+    PAYMENT_NOT_FOUND REFUND_NOT_FOUND
     order_paid already_paid not_refundable operator_required refund_exceeds_budget refund_in_flight
     settlement_confirmed confirm_amount_differs not_abandonable send_in_transit second_user_required
     channel_paused overtaken_query";
 
 #[derive(Default)]
 pub struct Tally {
-    pub seeds: u64,
     /// Payments, each with its refunds and confirms.
     pub lifecycles: u64,
     pub events: u64,
@@ -100,7 +100,6 @@ impl Tally {
     }
 
     pub fn add_world(&mut self, memory: &Memory, dice: &Dice) {
-        self.seeds += 1;
         self.lifecycles += memory.all::<Payment>().len() as u64;
         self.events += memory.log.len() as u64;
         for (fault, hits) in Fault::VARIANTS

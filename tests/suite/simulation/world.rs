@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Arguments;
+use std::rc::Rc;
 
 use chrono::TimeDelta;
 use counterfoil_aggregates::{StreamId, Timestamp};
@@ -24,10 +25,10 @@ const MAX_STEPS: usize = 50_000;
 #[derive(Debug)]
 pub enum Step {
     Act(Act),
-    Depart(Ticket, Request),
+    Depart(Rc<Ticket>, Request),
     /// Without a ticket, nobody is waiting for the reply any more.
-    Arrive(Option<Ticket>, Request),
-    Hear(Ticket, Reply),
+    Arrive(Option<Rc<Ticket>>, Request),
+    Hear(Rc<Ticket>, Reply),
     CallBack(Callback, u32),
 }
 
@@ -77,11 +78,13 @@ impl<'a> World<'a> {
         self.open_shop();
         for _ in 0..MAX_STEPS {
             let due = self.memory.next_due();
-            let claim_at = due.map(|(at, _)| at.max(self.reconciler_back_at));
+            let weigh_at = self.memory.claims.iter().map(|claim| claim.due_at);
+            let work_at = weigh_at.chain(due.map(|(at, _)| at)).min();
+            let work_at = work_at.map(|at| at.max(self.reconciler_back_at));
             let next = [
                 self.agenda.next_at(),
                 self.channel.agenda.next_at(),
-                claim_at,
+                work_at,
             ];
             let next = next.into_iter().flatten().min();
             let Some(next) = next.filter(|at| *at < self.began_at + HORIZON) else {
@@ -91,12 +94,12 @@ impl<'a> World<'a> {
             };
             self.memory.head.now = next.max(self.now());
             self.dice.stormy = self.now() < self.began_at + STORM;
-            self.take_step(due.map(|(_, id)| id));
+            self.take_step();
         }
         panic!("it did not come to rest in {MAX_STEPS} steps");
     }
 
-    fn take_step(&mut self, oldest_due: Option<StreamId>) {
+    fn take_step(&mut self) {
         let (now, recorded) = (self.now(), self.memory.log.len());
         if self.dice.hit(Fault::Crash) {
             self.crash();
@@ -113,8 +116,8 @@ impl<'a> World<'a> {
                 Step::Hear(ticket, reply) => self.hear(ticket, reply),
                 Step::CallBack(callback, attempt) => self.receive(callback, attempt),
             }
-        } else if let Some(id) = oldest_due {
-            self.reconcile(id);
+        } else {
+            self.reconcile();
         }
         for callback in std::mem::take(&mut self.channel.outbox) {
             self.post(callback);

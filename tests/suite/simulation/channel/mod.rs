@@ -34,6 +34,12 @@ pub enum Call {
     QueryTransfer,
 }
 
+impl Call {
+    pub fn is_query(self) -> bool {
+        matches!(self, Self::Query | Self::QueryClose | Self::QueryTransfer)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Request {
     pub call: Call,
