@@ -26,7 +26,7 @@ pub struct Hit {
     pub position: i64,
 }
 
-/// Each branch is one index probe, whatever the planner believes about the tables.
+/// Each branch is one index probe, once autovacuum has first analyzed the tables.
 const SEARCH: &str = r#"
     WITH traced AS MATERIALIZED (
         SELECT position FROM (

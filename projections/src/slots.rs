@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, TimeDelta, Utc};
 use counterfoil_aggregates::schedule::{Action, Slot};
 use counterfoil_aggregates::{StreamId, TenantId};
 use serde::Serialize;
@@ -168,17 +168,23 @@ pub async fn freshly_due(
         .collect())
 }
 
-/// A channel's work that is waiting for its next turn, apart from the rechecks of what has ended.
+/// A channel's work that is waiting for its next turn, apart from needs that arise later than `within`.
 pub async fn waiting(
     pool: &PgPool,
     tenant: TenantId,
     channel: &str,
+    within: TimeDelta,
 ) -> sqlx::Result<Vec<StreamId>> {
     let query = sqlx::query_scalar(
         "SELECT aggregate_id FROM due_work
-         WHERE tenant_id = $1 AND channel = $2 AND due_at > now() AND since <= now() ORDER BY due_at",
+         WHERE tenant_id = $1 AND channel = $2 AND due_at > now() AND since <= now() + $3 ORDER BY due_at",
     );
-    let ids = query.bind(tenant.0).bind(channel).fetch_all(pool).await?;
+    let ids = query
+        .bind(tenant.0)
+        .bind(channel)
+        .bind(within)
+        .fetch_all(pool)
+        .await?;
     Ok(ids.into_iter().map(StreamId).collect())
 }
 

@@ -9,11 +9,13 @@ use counterfoil_aggregates::money::{MoneyError, parse_decimal};
 use counterfoil_aggregates::{Currency, Money, Timestamp};
 use counterfoil_projections::list::{DEFAULT_PAGE, MAX_PAGE};
 use rust_decimal::Decimal;
-use serde::Deserialize;
+use serde::de::{Error as _, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 use utoipa::openapi::RefOr;
 use utoipa::openapi::schema::{KnownFormat, ObjectBuilder, Schema, SchemaFormat, Type};
 use utoipa::{PartialSchema, ToSchema};
 
+use crate::channels::Payer;
 use crate::{Error, Result};
 
 pub const MAX_NAME: usize = 64;
@@ -214,24 +216,55 @@ impl Amount {
 }
 
 /// Up to 20 pairs of strings, for the caller's own use.
-#[derive(Clone, Debug, Default, Deserialize, ToSchema)]
-#[serde(try_from = "BTreeMap<Text, Text>")]
+#[derive(Clone, Debug, Default, ToSchema)]
 pub struct Metadata(BTreeMap<String, String>);
 
-impl TryFrom<BTreeMap<Text, Text>> for Metadata {
-    type Error = String;
-
-    fn try_from(pairs: BTreeMap<Text, Text>) -> Result<Self, String> {
-        if pairs.len() > MAX_METADATA {
-            return Err(format!("must have at most {MAX_METADATA} pairs"));
-        }
-        Ok(Self(
-            pairs
-                .into_iter()
-                .map(|(key, value)| (key.0, value.0))
-                .collect(),
-        ))
+impl<'de> Deserialize<'de> for Metadata {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self::default())
     }
+}
+
+/// By hand, because a map would drop the first of two values under one key.
+impl<'de> Visitor<'de> for Metadata {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object of strings")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut pairs: A) -> Result<Self, A::Error> {
+        while let Some((Text(key), Text(value))) = pairs.next_entry()? {
+            if self.0.insert(key, value).is_some() {
+                return Err(A::Error::custom("must not repeat a key"));
+            } else if self.0.len() > MAX_METADATA {
+                return Err(A::Error::custom(format!(
+                    "must have at most {MAX_METADATA} pairs"
+                )));
+            }
+        }
+        Ok(self)
+    }
+}
+
+/// A built-in channel asks more of a payer than this.
+pub fn check_payer(payer: &Payer) -> Result<()> {
+    let Payer {
+        open_id,
+        app_id,
+        auth_code,
+        ip,
+    } = payer.clone();
+    for (name, text) in [
+        ("open_id", open_id),
+        ("app_id", app_id),
+        ("auth_code", auth_code),
+        ("ip", ip),
+    ] {
+        plain_text(text.unwrap_or_default())
+            .map_err(|problem| Error::invalid(format!("payer.{name}"), problem))?;
+    }
+    Ok(())
 }
 
 pub fn pairs(metadata: &Option<Metadata>) -> BTreeMap<String, String> {

@@ -17,7 +17,7 @@ use utoipa::ToSchema;
 use super::calls::Call;
 use super::channels::{self, policy_of};
 use super::consequences::command;
-use super::input::{Amount, CurrencyCode, Metadata, Name, Text, Time, owned, pairs};
+use super::input::{self, Amount, CurrencyCode, Metadata, Name, Text, Time, owned, pairs};
 use super::leases::Work;
 use super::views::PaymentView;
 use super::{Caller, Ledger, Recorded, checkouts};
@@ -59,6 +59,7 @@ pub struct Confirmation {
 
 pub fn create(unit: &mut Unit, asked: &NewPayment) -> Result<Recorded<Tracked<Payment>>, Stop> {
     let money = asked.amount.of(*asked.currency)?;
+    asked.payer.as_ref().map(input::check_payer).transpose()?;
     let (id, channel_id) = (
         unit.id::<Payment>(&asked.payment_no),
         unit.id::<Channel>(&asked.channel),

@@ -148,13 +148,16 @@ impl Ledger {
             ],
             None => self.all::<Channel>(tenant).await?,
         };
+        // A payment that waits for its next close is asked about too. Tomorrow's rechecks are not.
+        let timings = self.store.timings();
+        let close_wait = timings.close_min_age.max(timings.retry_every);
         let mut run = Run::default();
         for channel in channels {
             let name = &channel.config.name;
             let (due, waiting) = timely(async {
                 Ok((
                     slots::count_due(pool, tenant, name).await?,
-                    slots::waiting(pool, tenant, name).await?,
+                    slots::waiting(pool, tenant, name, close_wait).await?,
                 ))
             })
             .await?;

@@ -77,7 +77,7 @@ impl Committer {
                 return;
             }
             let mut outcome = self.transact(&mut jobs).await;
-            if matches!(outcome, Err(Error::Rejected(_))) && jobs.len() > 1 {
+            if matches!(outcome, Err(Error::Rejected(_) | Error::Internal(_))) && jobs.len() > 1 {
                 outcome = self.transact_singly(&mut jobs).await;
             }
             if let Err(error) = &outcome {
@@ -116,7 +116,7 @@ impl Committer {
         }
     }
 
-    /// So that a row which the database rejects fails alone. An outage leaves the rest in `jobs`.
+    /// So that a row which cannot be written or read fails alone. An outage leaves the rest in `jobs`.
     async fn transact_singly(&mut self, jobs: &mut Vec<Box<dyn Job>>) -> Result<()> {
         while !jobs.is_empty() {
             match self.transact(&mut jobs[..1]).await {
