@@ -24,7 +24,7 @@ pub enum Error {
         "this needs a secret key, and the service has none; make one with `counterfoil secret generate` and pass it as --secret-key"
     )]
     NoSecretKey,
-    #[error("too many commands are waiting; nothing was recorded, so try again")]
+    #[error("too many requests of this tenant are waiting; nothing was recorded, so try again")]
     Overloaded,
     /// A command may or may not have been recorded. Repeating it is safe.
     #[error("the database is unavailable: {0}")]

@@ -15,6 +15,7 @@ mod reconciliation;
 mod refunds;
 mod reports;
 mod routes;
+pub mod server;
 mod webhooks;
 
 use axum::Router;

@@ -15,6 +15,7 @@ use crate::ledger::Ledger;
 use crate::{Error, Result};
 
 const SCHEME: &str = "api_key";
+const FEED: &str = "/v1/events";
 const PROBLEMS: [(&str, &str); 8] = [
     ("401", "The key is missing, wrong or revoked."),
     ("403", "The key's role may not do this."),
@@ -111,6 +112,13 @@ async fn guard(
         .ok_or(Error::Unauthenticated)?;
     let caller = ledger.authenticate(api_key.trim(), request_id).await?;
     caller.require(permission)?;
+    let _admitted = ledger.shares.admit(caller.tenant)?;
+    // The feed takes a turn for each poll, since it spends most of its time waiting.
+    let _turn = if request.method().is_safe() && request.uri().path() != FEED {
+        Some(ledger.shares.turn(caller.tenant).await?)
+    } else {
+        None
+    };
     request.extensions_mut().insert(caller);
     Ok(next.run(request).await)
 }

@@ -6,7 +6,6 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use axum::serve::ListenerExt;
 use counterfoil_aggregates::Refusal;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::signal::unix::{SignalKind, signal};
@@ -136,12 +135,8 @@ pub async fn serve(
         .spawn(ledger.clone().watch_for_absent_reconcilers());
     ledger.tasks.spawn(ledger.clone().keep_books());
     tracing::info!("listening on http://{}", listener.local_addr()?);
-    let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-    let server = axum::serve(
-        listener,
-        api::router(ledger.clone(), console::router(&ledger)),
-    )
-    .with_graceful_shutdown(ledger.stopping.clone().cancelled_owned());
+    let router = api::router(ledger.clone(), console::router(&ledger));
+    let server = api::server::serve(listener, router, ledger.stopping.clone());
     let draining = async {
         stop.await;
         tracing::info!("stopping");

@@ -94,10 +94,12 @@ impl Ledger {
         let (limit, deadline) = (paging.limit(), Instant::now() + Duration::from_secs(wait));
         let mut commits = self.store.commits(tenant);
         loop {
+            let turn = self.shares.turn(tenant).await?;
             let events = timely(async {
                 Ok(log::after(self.store.pool(), tenant, after, limit as i64 + 1).await?)
             })
             .await?;
+            drop(turn);
             if !events.is_empty() || Instant::now() >= deadline || self.stopping.is_cancelled() {
                 let events = events
                     .into_iter()

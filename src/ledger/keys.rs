@@ -12,6 +12,7 @@ use counterfoil_projections::table::{Statement, Working};
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+use tokio::time::timeout;
 use utoipa::ToSchema;
 
 use super::input::{Name, Words, owned};
@@ -26,6 +27,9 @@ const ID_DIGITS: usize = 16;
 const RECHECK_AFTER: Duration = Duration::from_secs(1);
 /// So a revoked key stops working on every node within this long.
 const TRUSTED_FOR: Duration = Duration::from_millis(1500);
+/// So a burst under one key costs one lookup, and wrong keys cannot take every connection.
+const MAX_LOOKUPS: usize = 4;
+const LOOKUP_WAIT: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Debug, Deserialize, ToSchema, clap::Args)]
 #[serde(deny_unknown_fields)]
@@ -95,7 +99,10 @@ impl Working for KeyDigest {
 
 /// The keys that were lately found valid, by their SHA-256.
 #[derive(Default)]
-pub(super) struct Credentials(Mutex<HashMap<[u8; 32], Credential>>);
+pub(super) struct Credentials {
+    known: Mutex<HashMap<[u8; 32], Credential>>,
+    lookups: [tokio::sync::Mutex<()>; MAX_LOOKUPS],
+}
 
 struct Credential {
     caller: Caller,
@@ -191,26 +198,35 @@ impl Ledger {
         let sha256: [u8; 32] = Sha256::digest(api_key).into();
         let mut caller = match self.credentials.trusted(&sha256) {
             Some(caller) => caller,
-            None => {
-                let checked_at = Instant::now();
-                let found = self.look_up(api_key, sha256).await;
-                // Or a key that was just refused would work again until its trust ran out.
-                if matches!(found, Err(Error::Unauthenticated)) {
-                    self.credentials.lock().remove(&sha256);
-                }
-                let caller = found?;
-                self.credentials.lock().insert(
-                    sha256,
-                    Credential {
-                        caller: caller.clone(),
-                        checked_at,
-                        rechecking: false,
-                    },
-                );
-                caller
-            }
+            None => self.check(api_key, sha256).await?,
         };
         caller.origin.request_id = request_id;
+        Ok(caller)
+    }
+
+    async fn check(&self, api_key: &str, sha256: [u8; 32]) -> Result<Caller> {
+        let lane = usize::from(sha256[0]) % MAX_LOOKUPS;
+        let waiting = timeout(LOOKUP_WAIT, self.credentials.lookups[lane].lock()).await;
+        let _turn =
+            waiting.map_err(|_| Error::Unavailable("keys cannot be checked in time".to_owned()))?;
+        if let Some(known) = self.credentials.lock().get(&sha256)
+            && known.checked_at.elapsed() < RECHECK_AFTER
+        {
+            return Ok(known.caller.clone());
+        }
+        let checked_at = Instant::now();
+        let found = self.look_up(api_key, sha256).await;
+        // Or a key that was just refused would work again until its trust ran out.
+        if matches!(found, Err(Error::Unauthenticated)) {
+            self.credentials.lock().remove(&sha256);
+        }
+        let caller = found?;
+        let known = Credential {
+            caller: caller.clone(),
+            checked_at,
+            rechecking: false,
+        };
+        self.credentials.lock().insert(sha256, known);
         Ok(caller)
     }
 
@@ -268,7 +284,7 @@ impl Ledger {
 
 impl Credentials {
     fn lock(&self) -> std::sync::MutexGuard<'_, HashMap<[u8; 32], Credential>> {
-        self.0.lock().expect("no holder panics")
+        self.known.lock().expect("no holder panics")
     }
 
     fn trusted(&self, sha256: &[u8; 32]) -> Option<Caller> {

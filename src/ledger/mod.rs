@@ -29,6 +29,7 @@ pub mod reports;
 pub mod secrets;
 pub mod sessions;
 mod settlements;
+pub mod shares;
 pub mod tenants;
 pub mod users;
 pub mod views;
@@ -72,6 +73,7 @@ pub struct Node {
     pub work_due: Notify,
     /// Held while a page is added to any summary, so that the books take one core at most.
     pub(crate) bookkeeping: tokio::sync::Mutex<()>,
+    pub shares: shares::Shares,
     credentials: keys::Credentials,
     accounts: accounts::Accounts,
     tallies: health::Tallies,
@@ -119,6 +121,7 @@ impl Ledger {
             tasks: TaskTracker::new(),
             work_due: Notify::new(),
             bookkeeping: Default::default(),
+            shares: shares::Shares::default(),
             credentials: keys::Credentials::default(),
             accounts: accounts::Accounts::default(),
             tallies: health::Tallies::default(),
