@@ -17,7 +17,7 @@ use crate::store::{Locked, timely};
 use crate::{Error, Result};
 
 /// The streams that begin within this many positions are one transaction. Live commands wait for it.
-const PAGE_POSITIONS: i64 = 4000;
+pub const PAGE_POSITIONS: i64 = 4000;
 const MAX_UNREADABLE_NAMED: usize = 100;
 
 #[derive(Clone, Debug, Default, Serialize)]

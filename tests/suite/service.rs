@@ -233,7 +233,11 @@ impl Node {
     }
 
     pub fn signal(&self, signal: Signal) {
-        kill(Pid::from_raw(self.process.id().unwrap() as i32), signal).unwrap();
+        kill(self.pid(), signal).unwrap();
+    }
+
+    pub fn pid(&self) -> Pid {
+        Pid::from_raw(self.process.id().unwrap() as i32)
     }
 
     pub async fn kill(&mut self) {
