@@ -15,6 +15,7 @@ pub mod refusal;
 pub mod report;
 pub mod rules;
 pub mod schedule;
+pub mod statement;
 pub mod stored;
 pub mod tenant;
 pub mod transfer;

@@ -57,6 +57,10 @@ pub enum Refusal {
     TooManyMerchants(usize),
     #[error("a tenant may have at most {0} webhooks")]
     TooManyWebhooks(usize),
+    #[error(
+        "the read models lag behind the log, so nothing was matched; let `counterfoil rebuild` finish, then import again"
+    )]
+    ReadModelsIncomplete,
     #[error("a {0} with this name already exists")]
     NameTaken(&'static str),
     #[error("the user is disabled")]

@@ -58,7 +58,16 @@ macro_rules! native_columns {
         }
     )*};
 }
-native_columns!(bool, i64, String, Timestamp, Uuid, Vec<u8>, [u8; 32]);
+native_columns!(
+    bool,
+    chrono::NaiveDate,
+    i64,
+    String,
+    Timestamp,
+    Uuid,
+    Vec<u8>,
+    [u8; 32]
+);
 
 /// Makes columns of enums that are stored by name.
 #[macro_export]

@@ -10,6 +10,7 @@ use counterfoil_aggregates::order::Order;
 use counterfoil_aggregates::payment::Payment;
 use counterfoil_aggregates::refund::Refund;
 use counterfoil_aggregates::schedule::Slot;
+use counterfoil_aggregates::statement::StatementDay;
 use counterfoil_aggregates::tenant::Tenant;
 use counterfoil_aggregates::webhooks::{DailyCheckpoint, Webhooks};
 use counterfoil_aggregates::{Event, Fact, Rules, StreamId, TenantId, stored};
@@ -82,6 +83,7 @@ states! {
     Key,
     User,
     Tenant,
+    StatementDay,
 }
 
 impl State {

@@ -16,6 +16,7 @@ mod refunds;
 mod reports;
 mod routes;
 pub mod server;
+mod statements;
 mod webhooks;
 
 use axum::Router;
@@ -47,6 +48,7 @@ pub fn router(ledger: Ledger, pages: Router<Ledger>) -> Router {
     reconciliation::add(&mut routes);
     channels::add(&mut routes);
     callbacks::add(&mut routes);
+    statements::add(&mut routes);
     events::add(&mut routes);
     audit::add(&mut routes);
     reports::add(&mut routes);

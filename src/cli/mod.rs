@@ -10,6 +10,7 @@ mod report;
 mod secret;
 mod serve;
 mod settings;
+mod statement;
 mod users;
 
 use std::process::ExitCode;
@@ -72,6 +73,9 @@ enum Command {
     Checkpoint(settings::TenantArg),
     /// Run psql on the private database.
     Psql(psql::Args),
+    /// Match a channel's statement against the ledger.
+    #[command(subcommand)]
+    Statement(statement::Command),
     /// Manage the secret key.
     #[command(subcommand)]
     Secret(secret::SecretCommand),
@@ -125,6 +129,7 @@ async fn run(command: Command, database: Database) -> anyhow::Result<Exit> {
         Command::Checkpoint(tenant) => audit::checkpoint(database, tenant).await,
         Command::Psql(args) => psql::run(database, args).await,
         Command::Report(command) => command.run(database).await,
+        Command::Statement(command) => statement::run(database, command).await,
         Command::Rebuild(args) => rebuild::run(database, args).await,
         Command::Secret(command) => command.run(database).await,
     }

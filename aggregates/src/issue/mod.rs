@@ -230,6 +230,9 @@ impl Issue {
         if !self.exists() {
             return Verdict::record(IssueFact::Opened { subject, finding });
         }
+        if IssueType::OF_STATEMENTS.contains(&finding.kind) {
+            return self.find_on_statement(finding);
+        }
         let new_facts = !self
             .earlier
             .iter()
@@ -242,6 +245,19 @@ impl Issue {
                 IssueFact::Reopened { finding },
             ),
             IssueStatus::Ignored => Verdict::record_if(new_facts, IssueFact::Reopened { finding }),
+        }
+    }
+
+    /// A file can be corrected and then corrected back, so only the latest facts count.
+    /// A person's conclusion stands until they differ.
+    fn find_on_statement(&self, finding: Finding) -> Verdict<IssueFact> {
+        let new_facts = !self.finding.has_same_facts(&finding);
+        match &self.conclusion {
+            None => Verdict::record_if(new_facts, IssueFact::Extended { finding }),
+            Some((_, note)) => Verdict::record_if(
+                new_facts || note.by == SYSTEM,
+                IssueFact::Reopened { finding },
+            ),
         }
     }
 

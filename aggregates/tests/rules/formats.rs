@@ -11,6 +11,7 @@ use counterfoil_aggregates::refund::{
     Refund, RefundFact, automatic_refund_no, is_automatic_refund_no,
 };
 use counterfoil_aggregates::report::Source::Callback;
+use counterfoil_aggregates::statement::StatementFact;
 use counterfoil_aggregates::tenant::{TENANT_KEY, Tenant, TenantFact};
 use counterfoil_aggregates::transfer::TransferFact;
 use counterfoil_aggregates::webhooks::{CheckpointFact, WebhookFact};
@@ -114,6 +115,7 @@ fn every_event_type_has_one_fixture_that_survives_byte_for_byte() {
             "channel" => check::<ChannelFact>,
             "webhook" => check::<WebhookFact>,
             "checkpoint" => check::<CheckpointFact>,
+            "statement" => check::<StatementFact>,
             "order" => check::<OrderFact>,
             "issue" => check::<IssueFact>,
             "payment" => check::<PaymentFact>,
@@ -130,6 +132,7 @@ fn every_event_type_has_one_fixture_that_survives_byte_for_byte() {
         ("channel.", ChannelFact::VARIANTS),
         ("webhook.", WebhookFact::VARIANTS),
         ("checkpoint.", CheckpointFact::VARIANTS),
+        ("statement.", StatementFact::VARIANTS),
         ("order.", OrderFact::VARIANTS),
         ("issue.", IssueFact::VARIANTS),
         ("payment.", PaymentFact::VARIANTS),

@@ -4,32 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use chrono::NaiveDate;
 use counterfoil_aggregates::money::Currency;
-use rust_decimal::Decimal;
+pub use counterfoil_aggregates::statement::{Coverage, Format, Totals};
 use serde::{Deserialize, Serialize};
 
 use super::{Cause, Kind, Row, Status};
 
 const MAX_MERCHANTS: usize = 100_000;
 const MAX_SKIPPED_KINDS: usize = 64;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Format {
-    Huifu,
-    Wechat,
-    Alipay,
-    Stripe,
-    Generic,
-}
-
-/// What the file would list if it had happened.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Coverage {
-    Payments,
-    Refunds,
-    Both,
-}
 
 /// Both ends are included.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -45,16 +26,6 @@ impl Days {
             last: days.map_or(day, |days| days.last.max(day)),
         });
     }
-}
-
-/// Counts and fees take in every row. `paid` and `refunded` leave out failed and reversing rows.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Totals {
-    pub payments: u64,
-    pub paid: Decimal,
-    pub refunds: u64,
-    pub refunded: Decimal,
-    pub fees: Decimal,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
