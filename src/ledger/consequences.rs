@@ -104,6 +104,20 @@ pub fn raise(
     Ok(())
 }
 
+/// A success settles a statement's claim that it had succeeded.
+fn bear_out_statement<A: Object>(unit: &mut Unit, object: &Tracked<A>) -> Result<(), Stop> {
+    if !object.slot.has_issues {
+        return Ok(());
+    }
+    let (subject, kind) = (object.subject(), IssueType::StatementStatusMismatch);
+    let issue = unit.find::<Issue>(subject.issue_id(unit.tenant, kind))?;
+    if issue.is_some_and(|issue| issue.finding.actual.as_deref() == Some("SUCCEEDED")) {
+        let cleared = [(kind, "The channel bore the statement out.")];
+        raise(unit, &subject, Vec::new(), &cleared)?;
+    }
+    Ok(())
+}
+
 impl Object for Payment {
     fn subject(&self) -> Subject {
         let terms = &self.terms;
@@ -127,6 +141,14 @@ impl Object for Payment {
         {
             // The query that was owed could tell nothing more.
             unit.schedule::<Self>(payment.id, policy, Slot::drop_prompt)?;
+        }
+        if matches!(
+            fact,
+            PaymentFact::Succeeded { .. }
+                | PaymentFact::Stranded { .. }
+                | PaymentFact::Mismatched { .. }
+        ) {
+            bear_out_statement(unit, payment)?;
         }
         let payment_no = || payment.terms.payment_no.clone();
         match (fact, &payment.terms.order_no) {
@@ -252,6 +274,9 @@ impl Object for Refund {
             }
             _ => return Ok(()),
         };
+        if spent.is_some() {
+            bear_out_statement(unit, refund)?;
+        }
         let terms = &refund.terms;
         let settle = PaymentCommand::SettleRefund {
             refund_no: terms.refund_no.clone(),

@@ -15,4 +15,5 @@ mod sandbox;
 mod service;
 mod simulation;
 mod statement_files;
+mod statements;
 mod webhooks;
