@@ -14,12 +14,17 @@ pub const TENANT_KEY: &str = "";
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum TenantFact {
-    Created { name: String },
+    Created {
+        name: String,
+    },
+    /// The database was restored from a backup, so events after the one before this may be lost.
+    Restored {},
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum TenantCommand {
     Create { name: String },
+    NoteRestore,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -43,12 +48,15 @@ impl Rules for Tenant {
         match command {
             TenantCommand::Create { .. } if self.exists() => Err(Refusal::NameTaken("tenant")),
             TenantCommand::Create { name } => Ok(Verdict::record(TenantFact::Created { name })),
+            TenantCommand::NoteRestore if !self.exists() => Err(Refusal::NotFound("tenant")),
+            TenantCommand::NoteRestore => Ok(Verdict::record(TenantFact::Restored {})),
         }
     }
 
     fn evolve(&mut self, _: Timestamp, fact: TenantFact) {
         match fact {
             TenantFact::Created { name } => self.name = name,
+            TenantFact::Restored {} => {}
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Times each feature through the interface that users call. docs/performance.md gives the method.
 
+mod audit;
 mod baseline;
 mod books;
 mod commands;
@@ -45,6 +46,7 @@ enum Scenario {
     Contention,
     Webhooks,
     Rebuild,
+    Audit,
     Reads,
     Books,
 }
@@ -74,6 +76,7 @@ async fn run(args: Args) -> Result<()> {
             Scenario::Tenants => commands::many_tenants(&rig).await?,
             Scenario::Contention => commands::contended_refunds(&rig).await?,
             Scenario::Webhooks => webhooks::run(&rig).await?,
+            Scenario::Audit => audit::run(&rig).await?,
             Scenario::Rebuild => rebuild::run(&rig).await?,
             Scenario::Reads => reads::run(&rig).await?,
             Scenario::Books => books::run(&rig).await?,

@@ -63,11 +63,29 @@ native_columns!(
     chrono::NaiveDate,
     i64,
     String,
-    Timestamp,
     Uuid,
     Vec<u8>,
     [u8; 32]
 );
+
+/// From PostgreSQL's binary form: microseconds since 2000.
+pub fn timestamp(microseconds: i64) -> Option<Timestamp> {
+    const UNTIL_2000: i64 = 946_684_800_000_000;
+    Timestamp::from_timestamp_micros(microseconds.checked_add(UNTIL_2000)?)
+}
+
+/// sqlx panics on a time such as `infinity`, which an edited row may hold.
+impl Column for Timestamp {
+    type Bound<'a> = &'a Self;
+
+    fn bound(&self) -> &Self {
+        self
+    }
+
+    fn read(value: PgValueRef<'_>) -> Result<Self, BoxDynError> {
+        Ok(timestamp(<i64 as Column>::read(value)?).ok_or("the time is out of range")?)
+    }
+}
 
 /// Makes columns of enums that are stored by name.
 #[macro_export]

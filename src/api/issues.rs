@@ -8,10 +8,13 @@ use counterfoil_projections::list::Page;
 use counterfoil_projections::timeline::Entry;
 use utoipa_axum::routes;
 
-use super::extract::{Body, Listing, Nothing, Path, Query};
+use super::extract::{Body, Listing, Path, Query};
 use super::routes::Routes;
 use crate::Result;
-use crate::ledger::issues::{BulkOutcome, BulkRequest, IssueAction, IssueFilter, Remark, row};
+use crate::audit::as_of::When;
+use crate::ledger::issues::{
+    BulkOutcome, BulkRequest, IssueAction, IssueFilter, Remark, issue_id, row,
+};
 use crate::ledger::queries::Paging;
 use crate::ledger::{Caller, Ledger};
 
@@ -42,14 +45,18 @@ async fn list_issues(
 }
 
 /// Read an issue
-#[utoipa::path(get, path = "/v1/issues/{id}", tag = "issues", params(("id" = String, Path)), responses((status = 200, body = IssueRow)))]
+#[utoipa::path(get, path = "/v1/issues/{id}", tag = "issues", params(("id" = String, Path), When), responses((status = 200, body = IssueRow)))]
 async fn get_issue(
     State(ledger): State<Ledger>,
     caller: Caller,
     Path(id): Path<String>,
-    _: Query<Nothing>,
+    Query(when): Query<When>,
 ) -> Result<Json<IssueRow>> {
-    Ok(Json(row(&ledger.issue(caller.tenant, &id).await?)))
+    let issue = match when.as_of {
+        Some(point) => ledger.as_of(caller.tenant, issue_id(&id)?, *point).await?,
+        None => ledger.issue(caller.tenant, &id).await?,
+    };
+    Ok(Json(row(&issue)))
 }
 
 /// Read an issue's findings, comments and conclusions

@@ -12,6 +12,7 @@ use utoipa_axum::routes;
 use super::extract::{Body, Listing, Nothing, Path, Query, RawBody};
 use super::routes::Routes;
 use crate::Result;
+use crate::audit::as_of::When;
 use crate::ledger::payments::{Confirmation, NewPayment};
 use crate::ledger::queries::{Paging, PaymentFilter};
 use crate::ledger::refunds::{Abandonment, Approval};
@@ -59,13 +60,18 @@ async fn list_payments(
 }
 
 /// Read a payment
-#[utoipa::path(get, path = "/v1/payments/{no}", tag = "payments", params(("no" = String, Path)), responses((status = 200, body = PaymentView)))]
+#[utoipa::path(get, path = "/v1/payments/{no}", tag = "payments", params(("no" = String, Path), When), responses((status = 200, body = PaymentView)))]
 async fn get_payment(
     State(ledger): State<Ledger>,
     caller: Caller,
     Path(no): Path<String>,
-    _: Query<Nothing>,
+    Query(when): Query<When>,
 ) -> Result<Json<PaymentView>> {
+    if let Some(point) = when.as_of {
+        let id = caller.tenant.stream::<Payment>(&no);
+        let past = ledger.as_of::<Payment>(caller.tenant, id, *point).await?;
+        return Ok(Json(past.into()));
+    }
     ledger.payment(caller.tenant, &no).await.map(Json)
 }
 

@@ -14,6 +14,7 @@ use utoipa_axum::routes;
 use super::extract::{Body, Listing, Nothing, Path, Query, RawBody};
 use super::routes::Routes;
 use crate::Result;
+use crate::audit::as_of::When;
 use crate::ledger::queries::{Paging, RefundFilter};
 use crate::ledger::refunds::{Abandonment, Approval, NewRefund};
 use crate::ledger::reports::ExternalReport;
@@ -66,13 +67,18 @@ async fn list_refunds(
 }
 
 /// Read a refund
-#[utoipa::path(get, path = "/v1/refunds/{no}", tag = "refunds", params(("no" = String, Path)), responses((status = 200, body = RefundView)))]
+#[utoipa::path(get, path = "/v1/refunds/{no}", tag = "refunds", params(("no" = String, Path), When), responses((status = 200, body = RefundView)))]
 async fn get_refund(
     State(ledger): State<Ledger>,
     caller: Caller,
     Path(no): Path<String>,
-    _: Query<Nothing>,
+    Query(when): Query<When>,
 ) -> Result<Json<RefundView>> {
+    if let Some(point) = when.as_of {
+        let id = caller.tenant.stream::<Refund>(&no);
+        let past = ledger.as_of::<Refund>(caller.tenant, id, *point).await?;
+        return Ok(Json(past.into()));
+    }
     ledger.refund(caller.tenant, &no).await.map(Json)
 }
 

@@ -59,7 +59,10 @@ impl Link {
     pub fn misses(&self, head: &Self) -> Option<(i64, String)> {
         let (last, stated) = (self.position, head.position);
         if last < stated {
-            Some((last + 1, format!("it is missing: the head is at {stated}")))
+            Some((
+                last.saturating_add(1),
+                format!("it is missing: the head is at {stated}"),
+            ))
         } else if last > stated {
             let problem = format!("it is beyond the head, which is at {stated}");
             Some((stated + 1, problem))

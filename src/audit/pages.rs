@@ -1,8 +1,7 @@
 //! Reads a whole log quickly: binary `COPY`, one short statement a page, so no snapshot is held for long.
 
-use chrono::DateTime;
-use counterfoil_aggregates::TenantId;
-use counterfoil_projections::column::JsonText;
+use counterfoil_aggregates::{StreamId, TenantId};
+use counterfoil_projections::column::{self, JsonText};
 use counterfoil_projections::log::StoredEvent;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -19,8 +18,6 @@ const FIRST_PAGE_EVENTS: usize = 1024;
 const COLUMNS: &str = "position, recorded_at, aggregate_type, aggregate_id, sequence, event_type, event_version, payload, metadata, hash";
 const COPY_HEADER_BYTES: usize = 19;
 const COPY_TRAILER: [u8; 2] = [0xff; 2];
-/// PostgreSQL counts from 2000.
-const EPOCH_MICROSECONDS: i64 = 946_684_800_000_000;
 
 pub(super) type Page = Vec<StoredEvent>;
 
@@ -103,6 +100,24 @@ impl Cursor {
     }
 }
 
+/// Every event of these streams, one stream after another.
+pub(super) async fn of_streams(
+    connection: &mut PgConnection,
+    tenant: TenantId,
+    ids: &[StreamId],
+) -> Result<Vec<StoredEvent>> {
+    // `COPY` takes no parameters, and these are only hex digits.
+    let ids: Vec<String> = ids.iter().map(StreamId::to_string).collect();
+    let source = format!(
+        "unnest('{{{}}}'::text[]) AS wanted (id), LATERAL (
+            SELECT * FROM events
+            WHERE aggregate_id = wanted.id AND tenant_id = '{tenant}' ORDER BY aggregate_type, sequence
+         ) stream",
+        ids.join(",")
+    );
+    Ok(copy(connection, &source, usize::MAX).await?.0)
+}
+
 /// The events of `source` and their size. Those past `max_bytes` are dropped.
 async fn copy(
     connection: &mut PgConnection,
@@ -133,10 +148,7 @@ impl<'a> Fields<'a> {
         let _field_count = self.0.split_off(..2)?;
         Some(StoredEvent {
             position: self.number()?,
-            recorded_at: DateTime::from_timestamp_micros(
-                self.number()?.saturating_add(EPOCH_MICROSECONDS),
-            )
-            .unwrap_or_default(),
+            recorded_at: column::timestamp(self.number()?).unwrap_or_default(),
             aggregate_type: self.text()?,
             aggregate_id: self.text()?,
             sequence: self.number()?,

@@ -86,9 +86,9 @@ pub(super) fn buffered(file: File) -> BufReader<File> {
 }
 
 /// Where a line is in its file.
-pub type Extent = std::ops::Range<u64>;
+pub(super) type Extent = std::ops::Range<u64>;
 
-pub enum Entry {
+pub(super) enum Entry {
     Event(StoredEvent, Extent),
     Head(Link),
 }

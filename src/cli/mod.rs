@@ -12,6 +12,7 @@ mod serve;
 mod settings;
 mod statement;
 mod users;
+mod verify;
 
 use std::process::ExitCode;
 
@@ -67,6 +68,10 @@ enum Command {
     Report(report::Command),
     /// Rebuild the read models from events, while the service runs.
     Rebuild(rebuild::Args),
+    /// Check the hash chain, the money rules, and the read models against a replay.
+    Verify(verify::Args),
+    /// Run this after restoring a backup: it records that in each log, and pauses every channel.
+    Restored,
     /// Print a tenant's log as JSON Lines, for an auditor.
     Export(settings::TenantArg),
     /// Print a signed statement of a tenant's head, to be kept elsewhere.
@@ -125,6 +130,8 @@ async fn run(command: Command, database: Database) -> anyhow::Result<Exit> {
                 .with(async |ledger| history::replay(ledger, args).await)
                 .await
         }
+        Command::Verify(args) => verify::run(database, args).await,
+        Command::Restored => database.with(audit::restored).await,
         Command::Export(tenant) => audit::export(database, tenant).await,
         Command::Checkpoint(tenant) => audit::checkpoint(database, tenant).await,
         Command::Psql(args) => psql::run(database, args).await,

@@ -44,3 +44,12 @@ pub fn progress_bar(label: String) -> ProgressBar {
         .with_message(label)
         .with_finish(ProgressFinish::AndClear)
 }
+
+/// A bar that is told how much is done, and of how much.
+pub fn progress(label: String) -> impl Fn(u64, u64) {
+    let bar = progress_bar(label);
+    move |done, all| {
+        bar.set_length(all);
+        bar.set_position(done);
+    }
+}

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use serde::Serialize;
 
-use super::output::{Exit, print_json, progress_bar};
+use super::output::{Exit, print_json, progress};
 use super::settings::{Database, EveryTenant, Waits};
 use crate::ledger::Ledger;
 use crate::ledger::rebuild::Rebuilt;
@@ -32,13 +32,9 @@ pub async fn run(database: Database, args: Args) -> Result<Exit> {
 async fn rebuild(ledger: &Ledger, tenants: &EveryTenant) -> Result<Exit> {
     let mut unreadable = false;
     for (tenant, id) in tenants.find(ledger).await? {
-        let bar = progress_bar(format!("rebuilding {tenant}"));
-        let progress = move |done, all| {
-            bar.set_length(all as u64);
-            bar.set_position(done as u64);
-        };
+        let bar = progress(format!("rebuilding {tenant}"));
         let rebuilt = ledger
-            .rebuild(id, progress)
+            .rebuild(id, move |done, all| bar(done as u64, all as u64))
             .await
             .with_context(|| format!("rebuilding {tenant} stopped; it is safe to run again"))?;
         unreadable |= !rebuilt.unreadable.is_empty();

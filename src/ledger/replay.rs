@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use counterfoil_aggregates::{Rules, StreamId, stored};
 use cqrs_es::persist::PersistedEventStore;
-use cqrs_es::{DomainEvent, EventStore};
+use cqrs_es::{AggregateError, DomainEvent, EventStore};
 use postgres_es::PostgresEventRepository;
 use serde::Serialize;
 
@@ -32,8 +32,12 @@ impl Ledger {
         let repository = PostgresEventRepository::new(self.store.pool().clone());
         let store = PersistedEventStore::<_, A>::new_event_store(repository)
             .with_upcasters(stored::upcasters());
-        let failed =
-            |error| Error::Internal(format!("postgres-es cannot replay stream {id}: {error}"));
+        let failed = |error| match error {
+            AggregateError::DeserializationError(error) => {
+                Error::Internal(format!("postgres-es cannot replay stream {id}: {error}"))
+            }
+            error => Error::Unavailable(error.to_string()),
+        };
         let events =
             timely(async { store.load_events(&id.to_string()).await.map_err(failed) }).await?;
         let mut state = A::default();

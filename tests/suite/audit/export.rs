@@ -4,7 +4,7 @@ use counterfoil::audit::{Checkpoint, ExportError, ExportReader};
 use counterfoil_projections::log;
 use reqwest::Method;
 
-use super::{Desk, history, printed};
+use super::{Desk, history, printed, public_key};
 use crate::service::*;
 
 fn read(export: &[u8]) -> Result<usize, ExportError> {
@@ -64,8 +64,7 @@ async fn a_checkpoint_states_the_last_event_under_the_printed_key() {
     let by_command = printed(&service, "checkpoint").await;
     assert_eq!(checkpoint, serde_json::from_str(&by_command).unwrap());
 
-    let key = service.cli(&["secret", "public-key"]).await.exits(0).stdout;
-    let trusted = [key.parse().unwrap()];
+    let trusted = [public_key(&service).await.parse().unwrap()];
     assert_eq!(checkpoint.doubt(&trusted), None);
     checkpoint.position -= 1;
     assert!(checkpoint.doubt(&trusted).unwrap().contains("altered"));
