@@ -3,6 +3,7 @@
 mod audit;
 mod baseline;
 mod books;
+mod channels;
 mod commands;
 mod load;
 mod reads;
@@ -49,6 +50,9 @@ enum Scenario {
     Audit,
     Reads,
     Books,
+    Backlog,
+    Punctuality,
+    Adapters,
 }
 
 fn main() -> Result<()> {
@@ -78,6 +82,9 @@ async fn run(args: Args) -> Result<()> {
             Scenario::Webhooks => webhooks::run(&rig).await?,
             Scenario::Audit => audit::run(&rig).await?,
             Scenario::Rebuild => rebuild::run(&rig).await?,
+            Scenario::Backlog => channels::backlog(&rig).await?,
+            Scenario::Punctuality => channels::punctuality(&rig).await?,
+            Scenario::Adapters => channels::adapters(&rig).await?,
             Scenario::Reads => reads::run(&rig).await?,
             Scenario::Books => books::run(&rig).await?,
         }

@@ -156,7 +156,7 @@ pub async fn freshly_due(
 ) -> sqlx::Result<Vec<StreamId>> {
     let query = sqlx::query_scalar(
         "SELECT aggregate_id FROM due_work
-         WHERE tenant_id = $1 AND channel = $2 AND due_at BETWEEN now() - interval '3 seconds' AND now()
+         WHERE tenant_id = $1 AND channel = $2 AND due_at BETWEEN now() - interval '10 seconds' AND now()
            AND action IN ('query_payment', 'close_payment') ORDER BY due_at LIMIT $3",
     );
     let query = query.bind(tenant.0).bind(channel).bind(limit as i64);

@@ -8,6 +8,7 @@ use counterfoil_aggregates::refund::Refund;
 use counterfoil_aggregates::report::{Outcome, Report, Source};
 use counterfoil_aggregates::schedule::{Action, Reconciled};
 use counterfoil_projections::Tracked;
+use tokio::time::timeout_at;
 
 use super::Ledger;
 use super::accounts::Account;
@@ -301,12 +302,21 @@ impl Ledger {
         source: Source,
         send: impl Future<Output = Report>,
     ) -> Report {
+        let mut detail = "it was not sent: it could not start within channel-timeout";
         if began.elapsed() < self.outbound.timeout() {
-            return send.await;
+            let transit = self
+                .store
+                .timings()
+                .pending_after
+                .to_std()
+                .expect("timings are positive");
+            match timeout_at((began + transit).into(), send).await {
+                Ok(report) => return report,
+                Err(_) => detail = "no reply came within pending-after",
+            }
         }
         let mut report = Report::new(source, Outcome::Unknown);
-        report.evidence.detail =
-            Some("it was not sent: it could not start within channel-timeout".to_owned());
+        report.evidence.detail = Some(detail.to_owned());
         report
     }
 

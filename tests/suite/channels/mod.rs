@@ -1,4 +1,10 @@
 //! Built-in channels end to end: the real binary, PostgreSQL and the sandbox.
 
+mod accounts;
+mod callbacks;
+mod outages;
 mod payments;
+mod reconciler;
+mod refunds;
 mod shop;
+mod switches;

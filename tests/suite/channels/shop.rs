@@ -113,9 +113,14 @@ impl Shop {
         self.sandbox.channel(kind)
     }
 
-    /// Another node with the same settings, at this database URL.
-    pub async fn node_at(&self, database_url: &str) -> (Node, Client) {
-        let flags: Vec<&str> = self.flags.iter().map(String::as_str).collect();
+    /// Another node with the same settings and `more`, at this database URL.
+    pub async fn node_at(&self, database_url: &str, more: &[&str]) -> (Node, Client) {
+        let flags: Vec<&str> = self
+            .flags
+            .iter()
+            .map(String::as_str)
+            .chain(more.iter().copied())
+            .collect();
         let node = Node::start(database_url, &flags).await;
         let client = self.admin.at(&node);
         (node, client)
@@ -124,7 +129,7 @@ impl Shop {
     /// With SIGKILL.
     pub async fn restart(&mut self) {
         self.service.node.kill().await;
-        (self.service.node, self.service.admin) = self.node_at(self.database.url()).await;
+        (self.service.node, self.service.admin) = self.node_at(self.database.url(), &[]).await;
         self.relay.lock().unwrap().node_url = self.url.clone();
     }
 
@@ -173,6 +178,15 @@ impl Shop {
 
     pub async fn reaches(&self, path: &str, status: &str) -> Value {
         self.until(path, "status", status).await
+    }
+
+    /// The value of one series, or zero.
+    pub async fn metric(&self, series: &str) -> f64 {
+        let metrics = self.get("/metrics").await.is(200);
+        let value = text(&metrics)
+            .lines()
+            .find_map(|line| line.strip_prefix(series));
+        value.map_or(0.0, |value| value.trim().parse().unwrap())
     }
 
     /// Waits for an open issue.
