@@ -3,6 +3,7 @@
 use counterfoil_aggregates::money::parse_decimal;
 use counterfoil_aggregates::report::{Outcome, Report, Source};
 use counterfoil_aggregates::{Currency, Money};
+use rust_decimal::Decimal;
 
 use super::client::Identity;
 use super::codes::{Column, Meaning};
@@ -70,6 +71,8 @@ pub fn read(
                 amount.map(|text| money(&text).ok_or_else(|| message.no_answer(BAD_AMOUNT)));
             report.money = money.transpose()?;
             report.evidence.occurred_at = fields.time("trans_finish_time");
+            // As on its statements, the figure is unsigned and is the share given back.
+            report.evidence.fee = fee(fields).map(|share| Decimal::ZERO - share.abs());
         }
         _ => {}
     }
@@ -86,11 +89,14 @@ fn of_close(close: Outcome, payment_status: Option<&str>) -> Outcome {
     }
 }
 
+fn fee(fields: &Fields) -> Option<Decimal> {
+    parse_decimal(&fields.text("fee_amt").or(fields.text("fee_amount"))?).ok()
+}
+
 fn describe_payment(fields: &Fields, report: &mut Report) {
-    let fee = fields.text("fee_amt").or(fields.text("fee_amount"));
     report.money = fields.text("trans_amt").and_then(|text| money(&text));
     report.merchant_id = fields.identifier("huifu_id");
-    report.evidence.fee = fee.and_then(|text| parse_decimal(&text).ok());
+    report.evidence.fee = fee(fields);
     report.evidence.references = fields.identifiers(&["out_trans_id", "party_order_id"]);
     report.evidence.occurred_at = fields.time("end_time");
 }

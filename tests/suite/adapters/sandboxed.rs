@@ -110,6 +110,9 @@ async fn no_fen_is_lost_and_queries_alone_conclude_payments_and_refunds() {
             assert_eq!(report.outcome, Succeeded);
             assert!(report.money.is_none_or(|money| money == yuan(amount)));
             assert_eq!(rig.channel.payout(&refund_number).unwrap().amount_fen, fen);
+            if (kind, fen) == (Kind::Huifu, 1990) {
+                assert_eq!(report.evidence.fee, Some(-yuan("0.12").amount));
+            }
         }
         assert!(rig.channel.fired(Switch::DropCallback) > 0 && rig.callbacks.heard().is_empty());
     }
