@@ -1,13 +1,11 @@
 //! Which facts are announced, and the outbox rows that commit with them.
 
-use std::sync::Arc;
-
 use counterfoil_aggregates::issue::{Issue, IssueFact, IssueType};
 use counterfoil_aggregates::payment::{Payment, PaymentFact};
 use counterfoil_aggregates::refund::{Refund, RefundFact};
 use counterfoil_aggregates::transfer::TransferFact;
 use counterfoil_aggregates::webhooks::{MessageType, Webhooks};
-use counterfoil_aggregates::{Event, Policy, StreamId, Timestamp, Verdict};
+use counterfoil_aggregates::{Policy, StreamId, Timestamp, Verdict};
 use counterfoil_projections::issue::IssueRow;
 use counterfoil_projections::payment::PaymentRow;
 use counterfoil_projections::read_models::ReadModel;
@@ -33,29 +31,23 @@ pub fn execute<A: Announced>(
     intent: A::Intent,
     policy: &Policy,
 ) -> Result<Verdict<A::Fact>, Stop> {
-    let (before, first) = (unit.find::<A>(id)?, unit.position() + 1);
+    let first = unit.position() + 1;
     let verdict = unit.execute::<A>(id, intent, policy)?;
-    for (index, fact) in verdict.facts.iter().enumerate() {
-        let mut object = unit.get::<A>(id)?;
+    for (fact, position) in verdict.facts.iter().zip(first..) {
+        // An outcome is the last fact of its command, so this is the object as of that event.
+        let object = unit.get::<A>(id)?;
         let Some(kind) = object.message_type(fact) else {
             continue;
         };
         let Some(webhooks) = listening(unit, kind)? else {
             continue;
         };
-        let (until_now, later) = verdict.facts.split_at(index + 1);
-        if !later.is_empty() {
-            object.state = before.clone().map_or_else(Arc::default, |was| was.state);
-            for fact in until_now.iter().cloned() {
-                Arc::make_mut(&mut object.state).apply(Event { at: unit.now, fact });
-            }
-        }
         let data = A::data(&object);
         let news = News {
             kind,
             object: id,
-            version: unit.stream(id)?.map_or(0, |now| now.state.version()) - later.len() as u64,
-            position: first + index as i64,
+            version: A::into_state(object.state.clone()).version(),
+            position,
             number: data.key(),
         };
         queue(unit, &webhooks, news, &data);

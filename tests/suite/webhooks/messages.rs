@@ -9,7 +9,9 @@ use serde_json::{Value, json};
 use super::receiver::{Received, Receiver};
 use super::{ALLOW, drained, subscribe};
 use crate::python;
-use crate::service::{Client, Service, TENANT, assert_has, payment, success, text, with};
+use crate::service::{
+    CHANNEL, Client, HURRIED, Service, TENANT, assert_has, eventually, payment, success, text, with,
+};
 
 /// Each one's type, if the `standardwebhooks` package accepts it under that secret.
 async fn verified(cases: &[(&str, &Received)]) -> Value {
@@ -203,12 +205,40 @@ async fn each_outcome_is_announced_once_with_the_object_as_of_its_event() {
         json!({"refund_no": "R1", "amount": "4.00"}),
     );
     service.cli(&["rebuild"]).await.exits(0);
+    service.cli(&["verify"]).await.exits(0);
     assert_eq!(
         service
             .sql("SELECT count(*) FROM webhook_delivery WHERE status = 'delivered'")
             .await,
         "13"
     );
+}
+
+#[tokio::test]
+async fn a_payment_whose_closes_go_unconfirmed_is_announced_as_cancelled() {
+    let service = Service::start_with(&[ALLOW, HURRIED].concat()).await;
+    let shop = Receiver::willing().await;
+    let settings = json!({"url": shop.url, "types": ["payment.cancelled"]});
+    service.put("/v1/webhooks/shop", settings).await.is(200);
+    service.create_payment("P1", "1.00").await.is(201);
+    report(&service, "payments/P1/close", json!({})).await;
+    let sent = eventually("the closes are used up", async || {
+        report(
+            &service,
+            "reconciliation/leases",
+            json!({"channel": CHANNEL}),
+        )
+        .await;
+        report(
+            &service,
+            "payments/P1/query-result",
+            json!({"outcome": "pending"}),
+        )
+        .await;
+        shop.received().pop()
+    });
+    let expected = json!({"status": "CANCEL_UNCONFIRMED", "close_attempts": 3});
+    assert_has(&sent.await.json()["data"], expected);
 }
 
 #[tokio::test]
