@@ -152,7 +152,11 @@ pub(crate) use aggregate;
 
 /// Declares an enum that is spelled the same way in JSON, SQL and messages.
 macro_rules! words {
-    ($(#[$meta:meta])* $case:literal pub enum $name:ident { $($body:tt)* }) => {
+    // The case must arrive as a bare token: utoipa overlooks a `literal`, and would document other names.
+    ($(#[$meta:meta])* "snake_case" $($rest:tt)*) => { words! { @ "snake_case" $(#[$meta])* $($rest)* } };
+    ($(#[$meta:meta])* "kebab-case" $($rest:tt)*) => { words! { @ "kebab-case" $(#[$meta])* $($rest)* } };
+    ($(#[$meta:meta])* "SCREAMING_SNAKE_CASE" $($rest:tt)*) => { words! { @ "SCREAMING_SNAKE_CASE" $(#[$meta])* $($rest)* } };
+    (@ $case:tt $(#[$meta:meta])* pub enum $name:ident { $($body:tt)* }) => {
         $(#[$meta])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
         #[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]

@@ -13,8 +13,9 @@ pub const MAX_ENDPOINTS: usize = 16;
 pub const MAX_SECRETS: u64 = 5;
 pub const SECRET_OVERLAP: TimeDelta = TimeDelta::days(1);
 
+/// Each name is a bare token, because utoipa overlooks a `literal`.
 macro_rules! message_types {
-    ($($variant:ident = $name:literal,)*) => {
+    ($($variant:ident = $name:tt,)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
         #[derive(utoipa::ToSchema, strum::Display, strum::EnumString, strum::IntoStaticStr)]
         pub enum MessageType {

@@ -153,6 +153,20 @@ async fn every_reference_resolves_and_the_page_loads_from_this_node_alone() {
 }
 
 #[tokio::test]
+async fn choices_are_documented_as_they_are_spelled_on_the_wire() {
+    let service = Service::start().await;
+    let document = service.get("/openapi.json").await.is(200);
+    let schemas = document["components"]["schemas"].as_object().unwrap();
+    assert_eq!(schemas["PaymentStatus"]["enum"][1], "CREATE_UNKNOWN");
+    for (name, schema) in schemas {
+        for choice in schema["enum"].as_array().into_iter().flatten().map(text) {
+            let one_case = choice == choice.to_lowercase() || choice == choice.to_uppercase();
+            assert!(one_case, "{name} has its Rust name {choice}");
+        }
+    }
+}
+
+#[tokio::test]
 async fn every_route_needs_a_live_key_and_none_lets_an_auditor_write() {
     let service = Service::start().await;
     let document = service.get("/openapi.json").await.is(200);
