@@ -1,10 +1,14 @@
 //! What a channel said. A reply, a callback and a query result all take this one form.
 
+use chrono::TimeDelta;
 use rust_decimal::Decimal;
 use serde::{Deserialize, Serialize};
 
 use crate::rules::words;
 use crate::{Money, Timestamp};
+
+/// An outside reconciler may round the time of its lease when it repeats it.
+const ECHO_PRECISION: TimeDelta = TimeDelta::milliseconds(1);
 
 words! {
     /// How a report reached us.
@@ -74,6 +78,12 @@ impl Report {
     /// The moment it speaks of. A slow answer must not outlive the call that was in transit then.
     pub(crate) fn as_of(&self, now: Timestamp) -> Timestamp {
         self.began_at.map_or(now, |began| began.min(now))
+    }
+
+    /// Its call is known to have begun before this moment.
+    pub(crate) fn predates(&self, moment: Timestamp) -> bool {
+        self.began_at
+            .is_some_and(|began| moment - began >= ECHO_PRECISION)
     }
 
     /// A query's "no" speaks of the moment it began, which later events have overtaken.

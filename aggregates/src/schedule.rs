@@ -11,8 +11,6 @@ const STEADY_REPEATS: u32 = 10;
 /// The longest interval, in base intervals.
 const MAX_BACKOFF: i32 = 30;
 const LAST_RECHECK: TimeDelta = TimeDelta::days(1);
-/// An outside reconciler may round the time of its lease when it repeats it.
-const ECHO_PRECISION: TimeDelta = TimeDelta::milliseconds(1);
 
 words! {
     /// A call to make to the channel.
@@ -179,8 +177,7 @@ impl Slot {
         let counts = report.outcome != Outcome::Unknown && !report.is_overtaken(version);
         // A query that left before the prompt cannot know what the prompt was about.
         let left_too_early = (self.claimed_at.take().is_some() && self.prompted_at.is_some())
-            || (report.began_at.zip(self.owed_since))
-                .is_some_and(|(began, owed)| owed - began >= ECHO_PRECISION);
+            || self.owed_since.is_some_and(|owed| report.predates(owed));
         self.answered_at = Some(now);
         if counts {
             self.reconciled_at = Some(now);

@@ -101,19 +101,6 @@ impl Answer {
     fn hear_of_payment(&self, unit: &mut Unit) -> Result<(), Stop> {
         let (before, report) = (&self.before.payment, &self.report);
         let is_success = report.outcome == Outcome::Succeeded;
-        let confirm_no = |payment: &Payment| {
-            payment
-                .confirm
-                .as_ref()
-                .map(|confirm| confirm.trace_no.clone())
-        };
-        // It speaks of a confirm that another has replaced, which only matters if it released the money.
-        if report.source().is_about_confirm()
-            && !is_success
-            && confirm_no(before) != confirm_no(&unit.get::<Payment>(before.id)?.state)
-        {
-            return Ok(());
-        }
         if let Some(close) = self.last_close.as_ref().filter(|_| !is_success) {
             hear_payment(unit, before.id, close.clone())?;
             if close.outcome == Outcome::AlreadyPaid {
@@ -276,6 +263,7 @@ impl Ledger {
         let report = match send {
             Some((source, attempt)) => Report {
                 attempt: Some(attempt),
+                began_at: Some(work.claimed_at),
                 ..self.unless_stale(began, source, call).await
             },
             None => Report {

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Decision, Payment, PaymentFact, PaymentStatus, Settlement};
 use crate::issue::{Finding, IssueType, IssueType::*};
+use crate::report::Outcome;
 use crate::schedule::Action;
 use crate::transfer::{Sign, Transfer, TransferCommand, TransferFact, TransferStatus};
 use crate::{Policy, Refusal, Timestamp, TraceNo, Verdict};
@@ -66,14 +67,21 @@ impl Payment {
         policy: &Policy,
     ) -> Decision {
         let confirm = self.confirm.as_ref().ok_or(Refusal::ConfirmNotRequested)?;
+        let mut verdict = Verdict::no_change();
         if let TransferCommand::Report(report) = &mut command {
+            // It speaks of a confirm that this one replaced, which only matters if it released the money.
+            if confirm.attempt > 1 && report.predates(confirm.transfer.created_at) {
+                if report.outcome != Outcome::Succeeded {
+                    return Ok(verdict);
+                }
+                confirm.heed(Sign::LateSuccess, &mut verdict);
+            }
             // A channel may confirm the amount net of its fee, so its figure is not compared.
             report.money = None;
         }
         let step = confirm
             .transfer
             .decide(command, self.version, now, policy)?;
-        let mut verdict = Verdict::no_change();
         verdict.facts.extend(step.fact.map(PaymentFact::Confirm));
         for sign in step.signs {
             confirm.heed(sign, &mut verdict);

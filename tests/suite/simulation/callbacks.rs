@@ -23,11 +23,17 @@ impl World<'_> {
         let report = report(Source::Callback, callback.says.clone());
         let notice = self.notice(&callback, report.clone());
         let manner = self.dice.manner;
-        let is_acknowledged = self.rule_on(id, &report, |unit| match (manner, &callback.refund) {
-            (Manner::External, Some(_)) => hear_refund(unit, id, report.clone()).map(drop),
-            (Manner::External, None) => hear_payment(unit, id, report.clone()).map(drop),
-            _ => callbacks::hear(unit, CHANNEL, &notice, None),
-        });
+        // What a prompt says is not ruled on, so it must not count as a rule reached.
+        let ruled_on = match notice {
+            Notice::Prompt { .. } => Report::new(Source::Callback, Outcome::Unknown),
+            _ => report.clone(),
+        };
+        let is_acknowledged =
+            self.rule_on(id, &ruled_on, |unit| match (manner, &callback.refund) {
+                (Manner::External, Some(_)) => hear_refund(unit, id, report.clone()).map(drop),
+                (Manner::External, None) => hear_payment(unit, id, report.clone()).map(drop),
+                _ => callbacks::hear(unit, CHANNEL, &notice, None),
+            });
         if !is_acknowledged {
             if callback.insistent || attempt < MAX_ATTEMPTS {
                 self.plan(5, MINUTE, Step::CallBack(callback, attempt + 1));

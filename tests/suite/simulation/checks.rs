@@ -7,7 +7,7 @@ use counterfoil_aggregates::transfer::{Transfer, TransferStatus};
 use counterfoil_aggregates::{Timestamp, TraceNo};
 use counterfoil_projections::Tracked;
 
-use super::channel::{self, Call, Order, OrderState, Request, TransferState};
+use super::channel::{self, Call, Kind, Order, OrderState, Request, TransferState};
 use super::memory::OUR_MERCHANT;
 use super::people::Moving;
 use super::world::World;
@@ -38,6 +38,16 @@ impl World<'_> {
         let first = found.next();
         assert!(found.next().is_none(), "{number} was carried out twice");
         first
+    }
+
+    /// A confirm that the ledger has since replaced did release the money.
+    pub fn was_confirmed_before(&self, payment: &Payment) -> bool {
+        let latest = payment.confirm.as_ref().map(|c| c.trace_no.as_str());
+        self.channel.transfers.iter().any(|transfer| {
+            (transfer.kind, transfer.state) == (Kind::Confirm, TransferState::Done)
+                && self.channel.orders[transfer.order].key.number == payment.terms.trace_no.as_str()
+                && Some(transfer.key.number.as_str()) != latest
+        })
     }
 
     pub fn check_call(&mut self, request: &Request) {
@@ -144,7 +154,9 @@ impl World<'_> {
                 past.ended_at = Some(now);
             }
         }
-        if status == TransferStatus::Succeeded {
+        let is_inherited =
+            matches!(what, Moving::ConfirmOf(_)) && self.was_confirmed_before(payment);
+        if status == TransferStatus::Succeeded && !is_inherited {
             let truth = self.transfer(number).map(|truth| truth.state);
             assert!(
                 matches!(truth, Some(TransferState::Done | TransferState::Reversed)),

@@ -30,8 +30,17 @@ impl World<'_> {
             let number = &payment.terms.payment_no;
             let mut open = self.memory.open_issues(number);
             self.check_payment(&payment, &open);
-            if let Some(confirm) = &payment.confirm {
-                self.check_transfer(&confirm.trace_no, &confirm.transfer, &open);
+            match &payment.confirm {
+                // With no date, a report cannot be told from one about an earlier confirm.
+                Some(confirm) if confirm.attempt > 1 && !self.dates_reports => continue,
+                Some(_) if self.was_confirmed_before(&payment) => {
+                    assert!(
+                        has(&open, Severity::Money),
+                        "{number} was confirmed late, with no issue"
+                    )
+                }
+                Some(confirm) => self.check_transfer(&confirm.trace_no, &confirm.transfer, &open),
+                None => {}
             }
             let mut own = refunds.clone();
             own.retain(|refund| refund.terms.payment_no == *number);

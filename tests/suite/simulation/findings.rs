@@ -4,7 +4,8 @@ use chrono::TimeDelta;
 use counterfoil::ledger::reports::{hear_payment, hear_refund};
 use counterfoil::ledger::{leases, payments, refresh, refunds};
 use counterfoil_aggregates::StreamId;
-use counterfoil_aggregates::payment::{Payment, PaymentStatus};
+use counterfoil_aggregates::issue::IssueType;
+use counterfoil_aggregates::payment::{Payment, PaymentStatus, Settlement};
 use counterfoil_aggregates::refund::Refund;
 use counterfoil_aggregates::report::{Outcome, Report, Source};
 use counterfoil_aggregates::transfer::TransferStatus;
@@ -16,6 +17,7 @@ use crate::service::{CHANNEL, Service, assert_has, eventually};
 
 fn attempt(memory: &mut Memory, payment_no: &str) -> StreamId {
     let mut asked = new_payment(payment_no, "O", 100);
+    asked.settlement = (payment_no == "delayed").then_some(Settlement::Delayed);
     let expires_at = memory.head.now + TimeDelta::days(3);
     asked.expires_at = Some(expires_at.to_rfc3339().parse().unwrap());
     let created = memory.run(|unit| payments::create(unit, &asked));
@@ -119,6 +121,36 @@ fn an_unreadable_attempt_does_not_keep_another_from_succeeding() {
     let payment = tell_payment(&mut memory, winner, paid);
     assert_eq!(payment.status, PaymentStatus::Succeeded);
     assert_eq!(memory.get::<Payment>(loser).status, PaymentStatus::Closing);
+}
+
+#[test]
+fn a_replaced_confirms_late_success_is_an_issue_and_its_other_answers_are_nothing() {
+    let mut memory = Memory::new("huifu");
+    let id = attempt(&mut memory, "delayed");
+    tell_payment(
+        &mut memory,
+        id,
+        Report::new(Source::Callback, Outcome::Succeeded),
+    );
+    let confirm = |memory: &mut Memory| {
+        let confirmed = memory.run(|unit| payments::confirm(unit, id, &Default::default()));
+        confirmed.unwrap().object.version
+    };
+    let seen_version = Some(confirm(&mut memory));
+    memory.head.now += TimeDelta::hours(1);
+    let began_at = Some(memory.head.now);
+    let of_first = |outcome| Report {
+        seen_version,
+        began_at,
+        ..Report::new(Source::ConfirmQueryResult, outcome)
+    };
+    tell_payment(&mut memory, id, of_first(Outcome::Failed));
+    memory.head.now += TimeDelta::seconds(1);
+    let version = confirm(&mut memory);
+    let payment = tell_payment(&mut memory, id, of_first(Outcome::Pending));
+    assert_eq!(payment.version, version);
+    tell_payment(&mut memory, id, of_first(Outcome::Succeeded));
+    assert_eq!(memory.open_issues("delayed"), [IssueType::ConfirmConflict]);
 }
 
 #[tokio::test]
