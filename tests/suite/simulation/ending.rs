@@ -148,7 +148,10 @@ impl World<'_> {
 
         let past = &self.past[&number.as_str().parse().unwrap()];
         if let Some(truth) = truth.filter(|truth| truth.moves_money() && past.over_at.is_some()) {
-            let had_grounds = truth.misled || past.ended_at.is_none();
+            // After an unanswered send, Leshouying's "failed" may only mean "never seen".
+            let is_credible =
+                self.dice.manner != Manner::Leshouying || transfer.sends[0].answer.is_some();
+            let had_grounds = (truth.misled && is_credible) || past.ended_at.is_none();
             assert!(
                 had_grounds,
                 "{number} was failed without grounds, and then paid"
