@@ -40,11 +40,13 @@ CREATE TABLE statement_import (
     day         date NOT NULL,
     through     date NOT NULL,
     channel     text COLLATE "C" NOT NULL,
+    sha256      text COLLATE "C" NOT NULL,
     summary     json NOT NULL,
     PRIMARY KEY (tenant_id, id)
 );
 
 CREATE INDEX statement_import_by_day ON statement_import (tenant_id, channel, through);
+CREATE INDEX statement_import_by_digest ON statement_import (tenant_id, channel, sha256);
 
 -- The rows of the files in force. One with no line stands for what the ledger has and that file lacks.
 CREATE TABLE statement_row (
@@ -90,6 +92,8 @@ CREATE TABLE statement_review (
     business_no text COLLATE "C" NOT NULL,
     PRIMARY KEY (tenant_id, channel, business_no)
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000);
+
+ALTER TABLE channel_account ADD COLUMN fetch_statements boolean NOT NULL DEFAULT false;
 
 -- When a merchant's statement for a day may next be asked for.
 CREATE TABLE statement_fetch (

@@ -9,6 +9,7 @@ mod load;
 mod reads;
 mod rebuild;
 mod rig;
+mod statements;
 mod stock;
 mod webhooks;
 
@@ -53,6 +54,7 @@ enum Scenario {
     Backlog,
     Punctuality,
     Adapters,
+    Statements,
 }
 
 fn main() -> Result<()> {
@@ -86,6 +88,7 @@ async fn run(args: Args) -> Result<()> {
             Scenario::Punctuality => channels::punctuality(&rig).await?,
             Scenario::Adapters => channels::adapters(&rig).await?,
             Scenario::Reads => reads::run(&rig).await?,
+            Scenario::Statements => statements::run(&rig).await?,
             Scenario::Books => books::run(&rig).await?,
         }
     }

@@ -17,12 +17,14 @@ use crate::Result;
 use crate::ledger::queries::Paging;
 use crate::ledger::{Caller, Ledger, Recorded};
 use crate::statements::days::{Day, DayFilter};
+use crate::statements::fetch::{FetchRequest, Fetched};
 use crate::statements::import::{ImportRequest, Imported};
 use crate::statements::rows::{RowFilter, StatementRow};
 use crate::statements::upload::{Upload, check_size};
 
 pub(super) fn add(routes: &mut Routes) {
     routes.guarded(Permission::Operate, routes!(import_statement));
+    routes.guarded(Permission::Operate, routes!(fetch_statements));
     routes.guarded(Permission::ReadIssues, routes!(list_statement_days));
     routes.guarded(Permission::ReadIssues, routes!(list_statement_rows));
     routes.guarded(Permission::ReadIssues, routes!(export_statement_rows));
@@ -51,6 +53,19 @@ async fn import_statement(
         is_new: !imported.dry_run && !imported.repeated,
         object: imported,
     })
+}
+
+/// Fetch a day's statements from Huifu now, and match them
+#[utoipa::path(post, path = "/v1/channels/{name}/statements/{day}/fetch", tag = "statements",
+    params(("name" = String, Path), ("day" = NaiveDate, Path), FetchRequest), responses((status = 200, body = Page<Fetched>)))]
+async fn fetch_statements(
+    State(ledger): State<Ledger>,
+    caller: Caller,
+    Path((name, day)): Path<(String, NaiveDate)>,
+    Query(asked): Query<FetchRequest>,
+) -> Result<Json<Page<Fetched>>> {
+    let fetched = ledger.fetch_statements(&caller, &name, day, asked).await?;
+    Ok(Json(Page::whole(fetched)))
 }
 
 /// List each channel's days, newest first, with those that have no statement

@@ -127,6 +127,7 @@ pub async fn serve(
     api::install_metrics();
     if let Some(limits) = reconciling {
         reconciler::start(&ledger, limits);
+        ledger.tasks.spawn(ledger.clone().fetch_statements_daily());
     }
     ledger.tasks.spawn(ledger.clone().save_tallies());
     ledger.tasks.spawn(ledger.clone().deliver_webhooks());

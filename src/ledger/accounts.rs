@@ -14,6 +14,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use super::Ledger;
 use super::secrets::SealedSecret;
 use crate::channels::{self, Adapter, Provider, RawSettings, Settings, provider};
+use crate::statements::fetch;
 use crate::store::Unit;
 use crate::{Error, Result};
 
@@ -59,6 +60,7 @@ table! {
         pub kind: String,
         pub callback_id: String,
         pub keys_digest: Option<String>,
+        pub fetch_statements: bool,
     }
 }
 
@@ -81,6 +83,7 @@ pub(super) fn keep(
             kind: config.kind.clone(),
             callback_id,
             keys_digest: config.keys_digest.clone(),
+            fetch_statements: fetch::is_on(config),
         });
     }
     Ok(())

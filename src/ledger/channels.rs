@@ -15,6 +15,7 @@ use super::consequences::raise;
 use super::input::{Name, Text, owned};
 use super::{Caller, Ledger, accounts};
 use crate::channels::{RawSettings, kinds, provider};
+use crate::statements::fetch;
 use crate::store::{Stop, Unit, timely};
 use crate::{Error, Result};
 
@@ -25,6 +26,8 @@ pub struct ChannelSettings {
     pub kind: Name,
     /// An IANA name. It decides which day a payment belongs to.
     pub timezone: Option<Text>,
+    /// On Huifu: import each day's statement once it is ready. False, if absent.
+    pub fetch_statements: Option<bool>,
     /// The settings of that kind.
     #[serde(flatten)]
     #[schema(value_type = BTreeMap<String, String>)]
@@ -38,6 +41,7 @@ pub struct ChannelView {
     pub kind: String,
     pub timezone: String,
     pub paused: bool,
+    pub fetch_statements: bool,
     /// It has a payment, which fixes its kind and account.
     pub in_use: bool,
     /// Its settings, apart from its keys.
@@ -163,6 +167,9 @@ impl Ledger {
             timezone,
             ..ChannelConfig::default()
         };
+        if asked.fetch_statements == Some(true) {
+            fetch::turn_on(&mut config)?;
+        }
         if let Some(settings) = settings {
             config.account = settings.account;
             config.keys_digest = Some(settings.keys_digest);
@@ -202,6 +209,7 @@ impl Ledger {
             kind: config.kind.clone(),
             timezone: config.timezone.clone(),
             paused: channel.paused,
+            fetch_statements: fetch::is_on(config),
             in_use: channel.used,
             account: config.account.clone(),
             callback_url: self.callback_url(tenant, config),

@@ -34,8 +34,6 @@ use crate::{Error, Result};
 /// Imports that one node runs at once. Each holds two connections.
 const MAX_RUNNING: usize = 4;
 const MAX_UNMATCHED_SHOWN: usize = 100;
-/// How far from its days a file is recognized as one that was given for other days.
-const MISDATED_WITHIN: TimeDelta = TimeDelta::days(366);
 
 static RUNNING: Semaphore = Semaphore::const_new(MAX_RUNNING);
 
@@ -116,7 +114,7 @@ impl Ledger {
             drop(file);
             outcome.unwrap_or_else(|| Err(Error::Unavailable("this node is stopping".to_owned())))
         });
-        task.await.map_err(staging::crashed)?
+        task.await?
     }
 }
 
@@ -274,7 +272,19 @@ async fn in_force_already(
     import: &Import,
 ) -> Result<Option<Filed>> {
     let scope = &import.scope;
-    let (first, last) = (scope.day - MISDATED_WITHIN, scope.through + MISDATED_WITHIN);
+    let days = sqlx::query_as(
+        "SELECT min(day), max(through) FROM statement_import WHERE tenant_id = $1 AND channel = $2 AND sha256 = $3",
+    );
+    let days = days
+        .bind(tenant.0)
+        .bind(&scope.channel)
+        .bind(&import.sha256);
+    let (first, last) = match days.fetch_one(&mut *connection).await? {
+        // One file with no rows can stand for any number of days.
+        (Some(_), _) if import.rows == 0 => (scope.day, scope.through),
+        (Some(first), Some(last)) => (first, last),
+        _ => return Ok(None),
+    };
     let all = imports::between(connection, tenant, &scope.channel, first, last).await?;
     for (index, filed) in all.iter().enumerate() {
         let earlier = &filed.import.scope;

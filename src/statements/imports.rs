@@ -21,6 +21,7 @@ table! {
         pub day: NaiveDate,
         pub through: NaiveDate,
         pub channel: String,
+        pub sha256: String,
         pub summary: JsonText,
     }
 }
@@ -49,6 +50,7 @@ impl Filed {
             day: scope.day,
             through: scope.through,
             channel: scope.channel.clone(),
+            sha256: self.import.sha256.clone(),
             summary: JsonText(summary),
         }
     }

@@ -9,6 +9,7 @@
 
 mod calendar;
 pub mod days;
+pub mod fetch;
 pub mod import;
 mod imports;
 mod judge;

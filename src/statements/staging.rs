@@ -14,7 +14,7 @@ use counterfoil_aggregates::{StreamId, TenantId};
 use sha2::{Digest, Sha256};
 use sqlx::PgConnection;
 use tokio::sync::mpsc;
-use tokio::task::{JoinError, spawn_blocking};
+use tokio::task::spawn_blocking;
 use uuid::Uuid;
 
 use super::import::Progress;
@@ -54,11 +54,7 @@ pub(super) async fn stage(
         copy.send(chunk).await?;
     }
     copy.finish().await?;
-    reading.await.map_err(crashed)?
-}
-
-pub(super) fn crashed(error: JoinError) -> Error {
-    Error::Internal(format!("an import crashed: {error}"))
+    reading.await?
 }
 
 fn encode(

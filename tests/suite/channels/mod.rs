@@ -6,5 +6,5 @@ mod outages;
 mod payments;
 mod reconciler;
 mod refunds;
-mod shop;
+pub mod shop;
 mod switches;

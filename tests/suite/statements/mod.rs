@@ -2,6 +2,7 @@
 
 mod days;
 mod faults;
+mod fetching;
 mod findings;
 mod listing;
 
