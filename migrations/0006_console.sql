@@ -18,3 +18,6 @@ CREATE TABLE console_session (
     expires_at   timestamptz NOT NULL,
     PRIMARY KEY (tenant_id, sha256)
 );
+
+-- Lets the console count and list one type's open issues without reading its concluded ones.
+CREATE INDEX issue_open_by_type ON payment_reconciliation_issue (tenant_id, type, position) WHERE status = 'open';

@@ -47,6 +47,9 @@ pub struct RefundTerms {
     /// It returns stranded money, and no caller asked for it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub automatic: bool,
+    /// A person asked for it on an external channel, so no caller is there to send it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub by_lease: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -139,10 +142,10 @@ impl Refund {
             ])?;
             return Ok(Verdict::no_change());
         }
-        // A caller's refund leaves with the reply to that caller. An automatic one waits to be claimed.
-        let first_send =
-            (!terms.automatic).then_some(RefundFact::Transfer(TransferFact::Sent { attempt: 1 }));
-        if first_send.is_some() && policy.paused {
+        // A caller's refund leaves with the reply to that caller. Any other waits to be claimed.
+        let first_send = (!terms.automatic && !terms.by_lease)
+            .then_some(RefundFact::Transfer(TransferFact::Sent { attempt: 1 }));
+        if !terms.automatic && policy.paused {
             return Err(Refusal::ChannelPaused);
         }
         let mut verdict = Verdict::record(RefundFact::Created(terms));

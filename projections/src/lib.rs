@@ -16,6 +16,7 @@ pub mod slots;
 pub mod stream;
 pub mod table;
 pub mod timeline;
+pub mod triage;
 
 pub use stream::{State, Stream, Streamed, Tracked, Unreadable};
 

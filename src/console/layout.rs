@@ -37,6 +37,7 @@ const POLICY: [(HeaderName, &str); 4] = [
 const STYLES: &str = concat!(
     include_str!("assets/layout.css"),
     include_str!("assets/parts.css"),
+    include_str!("assets/story.css"),
 );
 const ASSETS: [(&str, &str, &str); 3] = [
     ("console.css", "text/css; charset=utf-8", STYLES),
@@ -144,7 +145,7 @@ fn document(
             head {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
-                title { (screen.title) " · Counterfoil" }
+                title { @if let Some(kind) = &screen.kind { (kind) " · " } (screen.title) " · Counterfoil" }
                 link rel="icon" href=(asset("icon.svg"));
                 link rel="stylesheet" href=(asset("console.css"));
                 script defer src=(asset("console.js")) {}

@@ -14,6 +14,7 @@ pub mod parts;
 mod problem;
 pub mod reply;
 pub mod routes;
+mod story;
 pub mod visit;
 
 use axum::Router;

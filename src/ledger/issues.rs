@@ -150,24 +150,32 @@ impl Ledger {
             .await?))
     }
 
+    /// What a bulk action would reach.
+    pub async fn count_issues(
+        &self,
+        tenant: TenantId,
+        filter: &Filter,
+        through: Option<i64>,
+    ) -> Result<BulkOutcome> {
+        let before = through.map(|through| through.saturating_add(1));
+        let counts = list::count_by::<IssueRow>(self.store.pool(), tenant, filter, before, "type");
+        let mut outcome = BulkOutcome::default();
+        for (kind, count, newest) in timely(async { Ok(counts.await?) }).await? {
+            outcome.matched += count;
+            outcome.through = outcome.through.max(newest);
+            outcome.by_type.insert(kind, count);
+        }
+        Ok(outcome)
+    }
+
     pub async fn work_issues(
         &self,
         caller: &Caller,
         mut asked: BulkRequest,
     ) -> Result<BulkOutcome> {
         asked.filter.status.get_or_insert(IssueStatus::Open);
-        let (tenant, pool, filter) = (caller.tenant, self.store.pool(), asked.filter.filter());
-        let mut outcome = BulkOutcome::default();
-        let before = asked.through.map(|through| through.saturating_add(1));
-        for (kind, count, newest) in timely(async {
-            Ok(list::count_by::<IssueRow>(pool, tenant, &filter, before, "type").await?)
-        })
-        .await?
-        {
-            outcome.matched += count;
-            outcome.through = outcome.through.max(newest);
-            outcome.by_type.insert(kind, count);
-        }
+        let (tenant, filter) = (caller.tenant, asked.filter.filter());
+        let mut outcome = self.count_issues(tenant, &filter, asked.through).await?;
         let mut cursor = Some(outcome.through + 1).filter(|_| asked.dry_run != Some(true));
         while cursor.is_some() {
             let page = self

@@ -33,6 +33,9 @@ pub struct NewRefund {
     pub amount: Amount,
     pub reason: Option<Text>,
     pub metadata: Option<Metadata>,
+    /// From a person at the console, who cannot call an external channel's provider.
+    #[serde(skip)]
+    pub by_hand: bool,
 }
 
 #[derive(Clone, Debug, Deserialize, ToSchema)]
@@ -48,7 +51,7 @@ pub struct Approval {
     pub evidence: Option<Words>,
 }
 
-/// A new refund is recorded as sent.
+/// A new refund is recorded as sent, unless it must wait for a lease.
 pub fn create(
     unit: &mut Unit,
     asked: &NewRefund,
@@ -76,6 +79,7 @@ pub fn create(
     let terms = RefundTerms {
         reason: owned(&asked.reason),
         metadata: pairs(&asked.metadata),
+        by_lease: asked.by_hand && policy.capabilities.external,
         ..refund_terms(unit, &payment, asked.refund_no.to_string(), money)
     };
     if let Some(object) = recorded {

@@ -104,6 +104,10 @@ impl Transfer {
         )
     }
 
+    pub fn is_abandonable(&self) -> bool {
+        self.is_in_flight() || self.reversed
+    }
+
     /// The timestamp that every send and query repeats.
     pub fn requested_at(&self) -> Timestamp {
         self.sends.first().map_or(self.created_at, |send| send.at)
@@ -186,7 +190,7 @@ impl Transfer {
     }
 
     fn check_abandonable(&self) -> Result<(), Refusal> {
-        if self.is_in_flight() || self.reversed {
+        if self.is_abandonable() {
             Ok(())
         } else {
             Err(Refusal::NotAbandonable)

@@ -1,7 +1,14 @@
 //! One file for each page, or for a few that belong together.
 
 pub(super) mod account;
+mod issue;
+mod issues;
+mod issues_in_bulk;
+mod payment;
 mod payments;
+mod refund;
+mod refunds;
+mod search;
 pub(super) mod sign_in;
 
 use super::routes::Pages;
@@ -9,6 +16,13 @@ use super::routes::Pages;
 /// In the order of the navigation. `/admin` leads to the first that the user may see.
 pub(super) fn add(pages: &mut Pages) {
     payments::add(pages);
+    payment::add(pages);
+    refunds::add(pages);
+    refund::add(pages);
+    issues::add(pages);
+    issue::add(pages);
+    issues_in_bulk::add(pages);
+    search::add(pages);
     account::add(pages);
     sign_in::add(pages);
 }

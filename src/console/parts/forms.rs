@@ -10,6 +10,7 @@ use crate::console::visit;
 use crate::ledger::input::MAX_TEXT;
 
 /// A labelled control. In a [`Form`] it is required, unless it says otherwise.
+#[derive(Clone)]
 pub struct Field {
     name: &'static str,
     label: String,
@@ -20,6 +21,7 @@ pub struct Field {
     required: bool,
 }
 
+#[derive(Clone)]
 enum Control {
     /// With its `type`.
     Input(&'static str),

@@ -2,12 +2,14 @@
 
 mod blocks;
 mod forms;
+mod issue_types;
 mod statuses;
 mod tables;
 mod values;
 
 pub use self::blocks::*;
 pub use self::forms::*;
+pub use self::issue_types::*;
 pub use self::statuses::*;
 pub use self::tables::*;
 pub use self::values::*;
