@@ -1,5 +1,7 @@
 //! The console, over plain HTTP here and in Chromium in `browser`.
 
+mod browser;
+mod pages;
 mod people;
 
 use reqwest::Method;

@@ -201,5 +201,6 @@ pub fn new_refund(refund_no: &str, payment_no: &str, fen: i64) -> NewRefund {
         amount: cny(fen).amount.to_string().parse().unwrap(),
         reason: None,
         metadata: None,
+        by_hand: false,
     }
 }
