@@ -32,11 +32,22 @@ impl Client {
 
     /// `request` is a method and a path. Any reply but a 2xx fails the benchmark.
     pub async fn call(&mut self, key: &str, request: &str, body: &str) -> Result<&[u8]> {
+        self.call_with(["Authorization: Bearer ", key], request, body)
+            .await
+    }
+
+    /// The same, with another header to say who is asking.
+    pub async fn call_with(
+        &mut self,
+        [header, secret]: [&str; 2],
+        request: &str,
+        body: &str,
+    ) -> Result<&[u8]> {
         let began = Instant::now();
         self.buffer.clear();
         write!(
             self.buffer,
-            "{request} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {key}\r\nContent-Type: application/json\r\nContent-Length: {}\r\n\r\n{body}",
+            "{request} HTTP/1.1\r\nHost: localhost\r\n{header}{secret}\r\nContent-Type: application/json\r\nContent-Length: {}\r\n\r\n{body}",
             body.len()
         )?;
         self.stream.write_all(&self.buffer).await?;

@@ -6,6 +6,7 @@ mod books;
 mod channels;
 mod commands;
 mod load;
+mod pages;
 mod reads;
 mod rebuild;
 mod rig;
@@ -50,6 +51,7 @@ enum Scenario {
     Rebuild,
     Audit,
     Reads,
+    Pages,
     Books,
     Backlog,
     Punctuality,
@@ -89,6 +91,7 @@ async fn run(args: Args) -> Result<()> {
             Scenario::Adapters => channels::adapters(&rig).await?,
             Scenario::Reads => reads::run(&rig).await?,
             Scenario::Statements => statements::run(&rig).await?,
+            Scenario::Pages => pages::run(&rig).await?,
             Scenario::Books => books::run(&rig).await?,
         }
     }
