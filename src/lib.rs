@@ -6,6 +6,7 @@ pub mod books;
 pub mod channels;
 pub mod cli;
 pub mod console;
+pub mod demo;
 pub mod embedded;
 mod error;
 pub mod ledger;

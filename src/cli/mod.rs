@@ -2,6 +2,7 @@
 
 mod access;
 mod audit;
+mod demo;
 mod history;
 mod output;
 mod psql;
@@ -16,7 +17,7 @@ mod verify;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use self::output::Exit;
 use self::settings::{Database, LogFormat};
@@ -49,6 +50,8 @@ struct Cli {
 enum Command {
     /// Migrate, then run the service. Any number may share a database.
     Serve(serve::Args),
+    /// Run everything on a throwaway database, with simulated channels, traffic and faults.
+    Demo(demo::Args),
     Sandbox(sandbox::Args),
     /// Create and list tenants.
     #[command(subcommand)]
@@ -84,6 +87,10 @@ enum Command {
     /// Manage the secret key.
     #[command(subcommand)]
     Secret(secret::SecretCommand),
+    /// Print a script that completes these commands in a shell.
+    Completions {
+        shell: clap_complete::Shell,
+    },
 }
 
 pub async fn main() -> ExitCode {
@@ -104,6 +111,12 @@ pub async fn main() -> ExitCode {
 async fn run(command: Command, database: Database) -> anyhow::Result<Exit> {
     match command {
         Command::Serve(args) => serve::run(database, args).await,
+        Command::Demo(args) => demo::run(args).await,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "counterfoil", &mut script);
+            output::print(String::from_utf8(script)?)
+        }
         Command::Sandbox(args) => sandbox::run(args).await.map(|()| Exit::Fine),
         Command::Tenant(command) => {
             database

@@ -17,6 +17,7 @@ use crate::ledger::Ledger;
 use crate::reconciler::{self, Limits};
 use crate::{Error, api, console};
 
+pub const DEFAULT_LISTEN: &str = "127.0.0.1:8080";
 const LISTEN_BACKLOG: u32 = 4096;
 /// How long requests that have begun get to finish, once the node is told to stop.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
@@ -24,7 +25,7 @@ const DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
 #[derive(Clone, clap::Args)]
 pub struct Args {
     /// Address to listen on.
-    #[arg(long, env = "COUNTERFOIL_LISTEN", default_value = "127.0.0.1:8080")]
+    #[arg(long, env = "COUNTERFOIL_LISTEN", default_value = DEFAULT_LISTEN)]
     pub listen: SocketAddr,
 
     #[command(flatten)]

@@ -6,6 +6,7 @@ mod books;
 mod channels;
 mod cluster;
 mod console;
+mod demo;
 mod embedded;
 mod ledger;
 mod proxy;
