@@ -1,16 +1,21 @@
-"""Uses the console in Chromium.
-
-Arguments: a scenario, the service's URL, an admin key, a folder for screenshots, and one-time links.
-"""
+"""Uses the console's pages of payments, refunds and issues in Chromium."""
 
 import re
-import shutil
-import sys
 
-from console_stage import PASSWORD, REFUND_RECEIPT, Stage, button, fill_dialog, search, submit
-from playwright.sync_api import Page, Route, expect, sync_playwright
-
-MARKUP = "\"'></title></textarea><img src=x onerror=alert(1)><b>{{7*7}}&amp;"
+from console_stage import (
+    MARKUP,
+    PASSWORD,
+    REFUND_RECEIPT,
+    Stage,
+    button,
+    fill_dialog,
+    play,
+    search,
+    status_of,
+    stays_text,
+    submit,
+)
+from playwright.sync_api import Route, expect
 
 
 def sign_in(stage: Stage) -> None:
@@ -160,12 +165,6 @@ def abandon(stage: Stage) -> None:
         assert stage.api(path)[status] == "FAILED"
 
 
-def status_of(page: Page, path: str) -> int:
-    reply = page.goto(path)
-    assert reply
-    return reply.status
-
-
 def limits(stage: Stage) -> None:
     stage.troubled_refund()
     issue = f"/admin/issues/{stage.api('issues')['data'][0]['id']}"
@@ -190,10 +189,6 @@ def limits(stage: Stage) -> None:
 
 
 def markup(stage: Stage) -> None:
-    def stays_text(page: Page, at_least: int) -> None:
-        assert page.locator("main").inner_text().count(MARKUP) >= at_least, page.url
-        expect(page.locator("img[src=x], b")).to_have_count(0)
-
     said = {"channel_serial": MARKUP, "channel_code": MARKUP, "references": [MARKUP], "detail": MARKUP}
     stage.create("P1", "10.00", MARKUP, metadata={MARKUP: MARKUP})
     stage.paid("P1", "10.00", **said)
@@ -310,15 +305,7 @@ def tour(stage: Stage) -> None:
         "account": "account",
         "sign-in": "sign-in",
     }
-    session = stage.user().context.storage_state()
-    for language, theme, width in (("en", "light", 1360), ("zh-CN", "dark", 1360), ("en", "dark", 375)):
-        size = {"width": width, "height": 860}
-        page = stage.visitor(storage_state=session, locale=language, color_scheme=theme, viewport=size)
-        for name, path in paths.items():
-            assert status_of(page, f"/admin/{path}") == 200, path
-            expect(page.locator("html")).to_have_attribute("lang", language)
-            page.screenshot(path=f"{stage.folder}/console-{name}-{language}-{width}.png", full_page=True)
-            assert page.evaluate("document.documentElement.scrollWidth") <= width, (path, width)
+    page = stage.photograph(stage.user(), paths)
     page.goto("/admin/payments")
     button(page, "Menu").click()
     page.get_by_role("link", name="Issues").click()
@@ -326,10 +313,4 @@ def tour(stage: Stage) -> None:
 
 
 if __name__ == "__main__":
-    scenario, url, key, folder, *links = sys.argv[1:]
-    expect.set_options(timeout=60_000)
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        stage = Stage(browser, url, key, folder, links)
-        globals()[scenario](stage)
-        assert not stage.faults, stage.faults
+    play(globals())

@@ -1,12 +1,15 @@
 """What the console's scenarios stand on: the API for making records, and signed-in pages."""
 
 import json
+import shutil
+import sys
 import urllib.request
 from dataclasses import dataclass, field
 from typing import Any
 
-from playwright.sync_api import Browser, Locator, Page
+from playwright.sync_api import Browser, Locator, Page, expect, sync_playwright
 
+MARKUP = "\"'></title></textarea><img src=x onerror=alert(1)><b>{{7*7}}&amp;"
 PASSWORD = "correct horse battery"
 PAYMENT_RECEIPT = "4200002461202701048812735190"
 REFUND_RECEIPT = "50302912842027010471930442816"
@@ -79,6 +82,19 @@ class Stage:
         submit(page, "Set password and sign in")
         return page
 
+    def photograph(self, user: Page, paths: dict[str, str]) -> Page:
+        """Checks that each page fits, in both languages and themes. Gives the phone that was used last."""
+        session = user.context.storage_state()
+        for language, theme, width in (("en", "light", 1360), ("zh-CN", "dark", 1360), ("en", "dark", 375)):
+            size = {"width": width, "height": 860}
+            page = self.visitor(storage_state=session, locale=language, color_scheme=theme, viewport=size)
+            for name, path in paths.items():
+                assert status_of(page, f"/admin/{path}") == 200, path
+                expect(page.locator("html")).to_have_attribute("lang", language)
+                page.screenshot(path=f"{self.folder}/console-{name}-{language}-{width}.png", full_page=True)
+                assert page.evaluate("document.documentElement.scrollWidth") <= width, (path, width)
+        return page
+
 
 def button(within: Page | Locator, name: str) -> Locator:
     return within.get_by_role("button", name=name, exact=True)
@@ -100,3 +116,25 @@ def search(page: Page, text: str) -> None:
     page.get_by_role("searchbox").fill(text)
     with page.expect_navigation():
         page.keyboard.press("Enter")
+
+
+def status_of(page: Page, path: str) -> int:
+    reply = page.goto(path)
+    assert reply
+    return reply.status
+
+
+def stays_text(page: Page, at_least: int) -> None:
+    assert page.locator("main").inner_text().count(MARKUP) >= at_least, page.url
+    expect(page.locator("img[src=x], b")).to_have_count(0)
+
+
+def play(scenarios: dict[str, Any]) -> None:
+    """Arguments: a scenario, the service's URL, an admin key, a folder for screenshots, and links."""
+    scenario, url, key, folder, *links = sys.argv[1:]
+    expect.set_options(timeout=60_000)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        stage = Stage(browser, url, key, folder, links)
+        scenarios[scenario](stage)
+        assert not stage.faults, stage.faults
