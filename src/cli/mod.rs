@@ -93,6 +93,8 @@ enum Command {
     },
 }
 
+// The runtime starts here, or the binary would compile every future a second time.
+#[tokio::main]
 pub async fn main() -> ExitCode {
     let cli = Cli::parse();
     cli.log_format.install();
