@@ -9,7 +9,10 @@ use aws_lc_rs::rsa::{KeyPair, KeySize};
 use aws_lc_rs::signature::RSA_PKCS1_SHA256;
 use futures::future::try_join_all;
 use serde_json::Value;
+use tokio::io::copy_bidirectional;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{interval, sleep};
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::load::{Client, drive};
 use crate::rig::{Rig, Server, counterfoil, number, report};
@@ -25,7 +28,7 @@ const QUERIES_TAKE_50_MS: &str = r#"{"switch":"latency","operation":"query","del
 /// The most that a scan can do in a second, if it waits 50 ms for each answer and nothing else takes time.
 const ONE_AT_A_TIME: f64 = 20.0;
 
-/// An empty ledger with one channel, named after its kind, on a sandbox of its own. No callback comes.
+/// An empty ledger with one channel, named after its kind, on a sandbox of its own.
 struct Shop {
     kind: &'static str,
     url: String,
@@ -89,8 +92,9 @@ impl Shop {
             self.kind
         );
         let reply = client.call(&self.key, "POST /v1/payments", &asked).await?;
+        let reply = str::from_utf8(reply)?;
         ensure!(
-            str::from_utf8(reply)?.contains("PREPAY_CREATED"),
+            reply.contains("PREPAY_CREATED") || reply.contains("SUCCEEDED"),
             "the channel did not take a payment"
         );
         Ok(())
@@ -185,6 +189,35 @@ pub async fn punctuality(rig: &Rig) -> Result<()> {
     Ok(())
 }
 
+/// Each payment is paid at once, and only its callback can say so within the run.
+async fn called_back(rig: &Rig, kind: &'static str) -> Result<()> {
+    // A callback's address must be known before the service starts, so a relay stands there.
+    let relay = TcpListener::bind("127.0.0.1:0").await?;
+    let public = format!("--public-url=http://{}", relay.local_addr()?);
+    let flags = [public.as_str(), "--channel-rate=0"];
+    let (shop, server) = Shop::open(rig, kind, &[PAYERS_PAY], &flags).await?;
+    let address = server.address;
+    let _relaying = AbortOnDropHandle::new(tokio::spawn(async move {
+        while let Ok((mut caller, _)) = relay.accept().await {
+            tokio::spawn(async move {
+                copy_bidirectional(&mut caller, &mut TcpStream::connect(address).await?).await
+            });
+        }
+    }));
+    let began = Instant::now();
+    drive(address, 64, RUN, async |client| shop.order(client).await).await?;
+    shop.until_all_are_paid().await?;
+    let paid = number(&shop.url, "SELECT count(*) FROM payment_transaction").await?;
+    report(
+        format!("Payments created and concluded by callback through {kind}"),
+        format!(
+            "{:.0} a second",
+            paid as f64 / began.elapsed().as_secs_f64()
+        ),
+    );
+    Ok(())
+}
+
 pub async fn adapters(rig: &Rig) -> Result<()> {
     for kind in KINDS {
         let (shop, server) = Shop::open(rig, kind, &[], &[]).await?;
@@ -199,6 +232,9 @@ pub async fn adapters(rig: &Rig) -> Result<()> {
                 created.per_second, created.median_ms, created.p99_ms
             ),
         );
+    }
+    for kind in KINDS {
+        called_back(rig, kind).await?;
     }
     let key = KeyPair::generate(KeySize::Rsa2048)
         .ok()

@@ -12,6 +12,7 @@ mod rebuild;
 mod rig;
 mod statements;
 mod stock;
+mod varied;
 mod webhooks;
 
 use std::path::PathBuf;
@@ -47,6 +48,7 @@ enum Scenario {
     Commands,
     Tenants,
     Contention,
+    Varied,
     Webhooks,
     Rebuild,
     Audit,
@@ -83,6 +85,7 @@ async fn run(args: Args) -> Result<()> {
             Scenario::Commands => commands::one_tenant(&rig).await?,
             Scenario::Tenants => commands::many_tenants(&rig).await?,
             Scenario::Contention => commands::contended_refunds(&rig).await?,
+            Scenario::Varied => varied::run(&rig).await?,
             Scenario::Webhooks => webhooks::run(&rig).await?,
             Scenario::Audit => audit::run(&rig).await?,
             Scenario::Rebuild => rebuild::run(&rig).await?,

@@ -13,12 +13,15 @@ const RUN: Duration = Duration::from_millis(600);
 /// Makes a path from a random multiple of 100 below the number of payments, and a random position.
 type Path = fn(u64, i64) -> String;
 
-const READS: [(&str, Path); 15] = [
+const READS: [(&str, Path); 18] = [
     ("A payment", |n, _| {
         format!("/v1/payments/{}", numbered("payment", n))
     }),
     ("A refund", |n, _| {
         format!("/v1/refunds/{}", numbered("refund", n))
+    }),
+    ("A payment as of a time", |n, _| {
+        format!("/v1/payments/{}?as_of=2999-01-01", numbered("payment", n))
     }),
     ("A refund's timeline", |n, _| {
         format!("/v1/refunds/{}/timeline", numbered("refund", n))
@@ -41,6 +44,12 @@ const READS: [(&str, Path); 15] = [
     }),
     ("A status that none has", |_, _| {
         "/v1/payments?status=STRANDED&channel=outside".to_owned()
+    }),
+    ("A channel that none has", |_, _| {
+        "/v1/payments?status=SUCCEEDED&channel=unused".to_owned()
+    }),
+    ("An issue type that none has", |_, _| {
+        "/v1/issues?status=open&type=REFUND_REVERSED".to_owned()
     }),
     ("An order's payments", |n, _| {
         format!("/v1/payments?order_no={}", numbered("order", n))
