@@ -18,6 +18,7 @@ macro_rules! message_types {
     ($($variant:ident = $name:tt,)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
         #[derive(utoipa::ToSchema, strum::Display, strum::EnumString, strum::IntoStaticStr)]
+        #[derive(strum::VariantArray)]
         pub enum MessageType {
             $(#[serde(rename = $name)] #[strum(serialize = $name)] $variant,)*
         }

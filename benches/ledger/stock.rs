@@ -80,6 +80,24 @@ pub async fn payments(rig: &Rig, count: u64) -> Result<Stocked> {
     })
 }
 
+/// One tenant with this many payments, each with the open issue of a query that had no answer.
+pub async fn unanswered(rig: &Rig, count: u64) -> Result<Stocked> {
+    let database = tenants(rig, 1).await?;
+    let ledger = open(&database.url).await?;
+    let caller = Caller::command_line(ledger.tenant(TENANT).await?);
+    let case = |unit: &mut Unit, n: &u64| {
+        let asked = json!({"payment_no": numbered("payment", *n), "channel": CHANNEL, "amount": "1.00", "currency": "CNY", "description": "Tea"});
+        let payment = payments::create(unit, &read(asked))?.object;
+        let silence = Report::new(Source::QueryResult, Outcome::Unknown);
+        reports::hear_payment(unit, payment.id, silence).map(drop)
+    };
+    let stocking = ledger.submit_each(caller.tenant, caller.origin, (0..count).collect(), case);
+    stocking.try_collect::<()>().await?;
+    ledger.close().await;
+    execute(&database.url, "VACUUM ANALYZE").await?;
+    Ok(database)
+}
+
 pub async fn open(url: &str) -> Result<Ledger> {
     let store = Store::open(url, Timings::default()).await?;
     let outbound = Outbound::new(Vec::new(), Duration::from_secs(1))?;

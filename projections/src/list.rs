@@ -7,6 +7,7 @@ use utoipa::ToSchema;
 
 use crate::log;
 use crate::read_models::ReadModel;
+use crate::table::Table;
 
 pub const MAX_PAGE: usize = 500;
 pub const DEFAULT_PAGE: usize = 100;
@@ -100,6 +101,18 @@ pub async fn list<R: ReadModel>(
     cursor: Option<i64>,
     limit: usize,
 ) -> sqlx::Result<Page<R>> {
+    newest_first(pool, tenant, filter, cursor, limit, R::position).await
+}
+
+/// The same for any table with a `position`.
+pub async fn newest_first<R: Table + Send + Unpin>(
+    pool: &PgPool,
+    tenant: TenantId,
+    filter: &Filter,
+    cursor: Option<i64>,
+    limit: usize,
+    position: fn(&R) -> i64,
+) -> sqlx::Result<Page<R>> {
     let mut sql = QueryBuilder::new(R::select(""));
     filter.push_where(&mut sql, pool, tenant).await?;
     sql.push(" AND position < ")
@@ -113,7 +126,7 @@ pub async fn list<R: ReadModel>(
         .try_map(|row| R::read(&row))
         .fetch_all(pool)
         .await?;
-    Ok(Page::cut(rows, limit, R::position))
+    Ok(Page::cut(rows, limit, position))
 }
 
 /// For each value of a text column: how many rows match, and the position of the newest.

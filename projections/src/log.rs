@@ -90,6 +90,26 @@ pub async fn of_streams(
         .await
 }
 
+/// The first event of each of these streams, which names it.
+pub async fn firsts(
+    pool: &PgPool,
+    tenant: TenantId,
+    types: &[&str],
+    ids: &[&str],
+) -> sqlx::Result<Vec<StoredEvent>> {
+    let first = StoredEvent::select(
+        "WHERE aggregate_id = wanted.id AND aggregate_type = wanted.type AND tenant_id = $1 ORDER BY sequence LIMIT 1",
+    );
+    let sql = format!(
+        "SELECT first.* FROM unnest($2::text[], $3::text[]) AS wanted (type, id), LATERAL ({first}) first"
+    );
+    let query = sqlx::query(&sql).bind(tenant.0).bind(types).bind(ids);
+    query
+        .try_map(|row| StoredEvent::read(&row))
+        .fetch_all(pool)
+        .await
+}
+
 /// The last position recorded before `time`, or 0. Time never decreases along a log, so this bisects it.
 pub async fn position_before(
     pool: &PgPool,

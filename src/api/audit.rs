@@ -38,7 +38,7 @@ async fn get_checkpoint(
 ///
 /// JSON Lines: a header, each event, then the head. A download without that last line was cut off.
 #[utoipa::path(get, path = "/v1/export", tag = "history", responses((status = 200, body = String, content_type = JSON_LINES)))]
-async fn get_export(
+pub(crate) async fn get_export(
     State(ledger): State<Ledger>,
     caller: Caller,
     _: Query<Nothing>,

@@ -1,6 +1,6 @@
 //! The HTTP API. Handlers read a request, call the [`Ledger`], and do nothing else.
 
-mod audit;
+pub(crate) mod audit;
 mod callbacks;
 mod channels;
 mod events;

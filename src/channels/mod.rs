@@ -19,7 +19,7 @@ use secrecy::SecretSlice;
 
 pub use self::adapter::{Adapter, Body, Callback, Checkout, Claim, Created, Notice, Rejected};
 pub use self::books::{Books, MAX_STATEMENT_BYTES, Statement};
-pub use self::settings::{RawSettings, Settings};
+pub use self::settings::{BASE_URL, Form, RawSettings, Settings};
 pub use self::terms::{Invalid, Payer};
 pub use self::wire::NoAnswer;
 use crate::outbound::Outbound;
@@ -45,8 +45,12 @@ pub trait Provider: Sync {
     /// The values that a payment's `method` may take.
     fn methods(&self) -> Vec<&'static str>;
 
+    fn form(&self) -> &'static Form;
+
     /// Reads a channel's settings: its PUT body without `kind` and `timezone`.
-    fn configure(&self, settings: RawSettings) -> Result<Settings, Invalid>;
+    fn configure(&self, settings: RawSettings) -> Result<Settings, Invalid> {
+        self.form().read(&settings)
+    }
 
     /// Refuses what the channel would, before anything is recorded.
     fn check_payment(&self, terms: &PaymentTerms, payer: &Payer) -> Result<(), Invalid>;

@@ -11,7 +11,7 @@ use url::Url;
 use super::terms::check_identifier;
 use super::{Account, Invalid};
 
-const BASE_URL: &str = "base_url";
+pub const BASE_URL: &str = "base_url";
 const MAX_ACCOUNT_FIELD: usize = 32;
 const MAX_URL_BYTES: usize = 500;
 const DIGEST_BYTES: usize = 16;
@@ -31,14 +31,14 @@ pub struct Settings {
 }
 
 /// The settings that a provider takes, besides `base_url`. All are required.
-pub(super) struct Form {
+pub struct Form {
     pub account: &'static [&'static str],
     pub secrets: &'static [(&'static str, Normalize)],
     pub base_url: &'static str,
 }
 
 /// Gives one spelling of a key, so that another spelling is no change of keys, or says what is wrong.
-pub(super) type Normalize = fn(&str) -> Result<String, &'static str>;
+pub type Normalize = fn(&str) -> Result<String, &'static str>;
 
 impl Form {
     pub fn read(&self, raw: &RawSettings) -> Result<Settings, Invalid> {

@@ -40,6 +40,7 @@ pub(super) async fn admit(
     let token = visit.session.as_ref().ok_or(Error::Unauthenticated)?;
     let (caller, tenant) = ledger.resume(token, request_id).await?;
     request.extensions_mut().insert(caller.clone());
+    let is_action = !request.method().is_safe();
     let reply = async {
         if !caller.role.may(permission) {
             let role = caller.role.words();
@@ -51,6 +52,11 @@ pub(super) async fn admit(
         Ok(next.run(with_token_checked(request).await?).await)
     };
     let mut response = reply.await.into_response();
+    // Refresh, reconcile and replay append no event, so this is where their user is named.
+    if is_action {
+        let (actor, status) = (&caller.origin.actor, response.status().as_u16());
+        tracing::info!(%tenant, %actor, status, "console action {}", visit.path);
+    }
     response
         .extensions_mut()
         .insert(SignedIn { caller, tenant });

@@ -37,6 +37,7 @@ const POLICY: [(HeaderName, &str); 4] = [
 const STYLES: &str = concat!(
     include_str!("assets/layout.css"),
     include_str!("assets/parts.css"),
+    include_str!("assets/setup.css"),
     include_str!("assets/story.css"),
 );
 const ASSETS: [(&str, &str, &str); 3] = [

@@ -47,12 +47,17 @@ fn chinese(error: &Error) -> Option<String> {
     use Refusal::*;
     let fixed = match error {
         Error::Invalid { field, problem } => return Some(format!("{field} 填写有误：{problem}")),
+        Error::NoSecretKey => {
+            "服务尚未配置主密钥，请用 counterfoil secret generate 生成后通过 --secret-key 传入"
+        }
         Error::Overloaded => "请求过多，未记录任何内容，请重试",
         Error::Unavailable(_) => "数据库暂不可用。操作可能已记录，也可能没有，可以放心重试",
         Error::Rejected(_) | Error::Internal(_) => "未记录任何内容，原因见服务日志",
         Error::Refused(refusal) => match refusal {
             RefundExceedsBudget(left) => return Some(format!("可退金额只剩 {left}")),
             TooManyRefunds(most) => return Some(format!("一笔支付最多退款 {most} 次")),
+            TooManyMerchants(most) => return Some(format!("一个渠道最多有 {most} 个商户")),
+            TooManyWebhooks(most) => return Some(format!("最多只能有 {most} 个 Webhook 端点")),
             ChannelInUse(field) => return Some(format!("渠道已有支付，不能再修改 {field}")),
             TextRequired(field) => return Some(format!("{field} 不能为空")),
             NotFound(_) => "没有这条记录或这个页面",

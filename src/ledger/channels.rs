@@ -87,6 +87,11 @@ impl Working for Contact {
     }
 }
 
+/// The time zone of a channel that names none.
+pub fn usual_zone(kind: &str) -> &'static str {
+    provider(kind).map_or("UTC", |_| BUILT_IN_TIMEZONE)
+}
+
 /// For a `channel` field in a body.
 pub fn unknown() -> Error {
     Error::invalid("channel", "names no configured channel")
@@ -148,8 +153,7 @@ impl Ledger {
                 "is not a setting of an external channel",
             ));
         }
-        let usual_zone = provider.map_or("UTC", |_| BUILT_IN_TIMEZONE);
-        let timezone = owned(&asked.timezone).unwrap_or_else(|| usual_zone.to_owned());
+        let timezone = owned(&asked.timezone).unwrap_or_else(|| usual_zone(&asked.kind).to_owned());
         if timezone.parse::<chrono_tz::Tz>().is_err() {
             return Err(Error::invalid(
                 "timezone",

@@ -1,11 +1,13 @@
 //! The event feed: a tenant's log in order, with a long poll at its end.
 
+use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use counterfoil_aggregates::TenantId;
-use counterfoil_projections::list::Page;
+use counterfoil_projections::list::{self, Filter, Page};
 use counterfoil_projections::log::{self, StoredEvent};
+use counterfoil_projections::{State, Stream};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use tokio::time::{Instant, timeout};
@@ -74,7 +76,44 @@ impl TryFrom<StoredEvent> for EventView {
     }
 }
 
+/// An event, and its aggregate as that began. No origin means that its first event is unreadable.
+pub struct Logged {
+    pub event: EventView,
+    pub origin: Option<State>,
+}
+
 impl Ledger {
+    /// The log as people read it: newest first, with what each event is about.
+    pub async fn recent_events(
+        &self,
+        tenant: TenantId,
+        filter: &Filter,
+        cursor: Option<i64>,
+        limit: usize,
+    ) -> Result<Page<Logged>> {
+        let (pool, position) = (self.store.pool(), |event: &StoredEvent| event.position);
+        let page = list::newest_first(pool, tenant, filter, cursor, limit, position);
+        let Page { data, next } = timely(async { Ok(page.await?) }).await?;
+        let streams: BTreeSet<(&str, &str)> = data
+            .iter()
+            .map(|event| (&*event.aggregate_type, &*event.aggregate_id))
+            .collect();
+        let (types, ids): (Vec<_>, Vec<_>) = streams.into_iter().unzip();
+        let firsts = timely(async { Ok(log::firsts(pool, tenant, &types, &ids).await?) }).await?;
+        let mut origins = HashMap::new();
+        for first in firsts {
+            if let Ok(stream) = Stream::begin(&first.envelope()) {
+                origins.insert(first.aggregate_id, stream.state);
+            }
+        }
+        let logged = data.into_iter().map(|event| {
+            let origin = origins.get(&event.aggregate_id).cloned();
+            event.try_into().map(|event| Logged { event, origin })
+        });
+        let data = logged.collect::<Result<_>>()?;
+        Ok(Page { data, next })
+    }
+
     pub async fn events(
         &self,
         tenant: TenantId,

@@ -3,6 +3,7 @@
 use chrono::{DateTime, Utc};
 use counterfoil_aggregates::TenantId;
 use counterfoil_aggregates::webhooks::{MessageType, Webhooks};
+use counterfoil_projections::attempts::{self, Attempt};
 use counterfoil_projections::list::{Filter, Page};
 use counterfoil_projections::table::{Statement, Table, Working, next_column};
 use serde::{Deserialize, Serialize};
@@ -91,7 +92,45 @@ pub struct Replayed {
     pub disabled: bool,
 }
 
+/// One delivery, with what was sent and each try at sending it.
+pub struct DeliveryStory {
+    pub delivery: DeliveryView,
+    pub body: String,
+    /// Oldest first.
+    pub attempts: Vec<Attempt>,
+}
+
 impl Ledger {
+    /// The delivery to an endpoint of the event at `position`.
+    pub async fn webhook_delivery(
+        &self,
+        tenant: TenantId,
+        name: &str,
+        position: i64,
+    ) -> Result<DeliveryStory> {
+        let pool = self.store.pool();
+        let sql = Message::select("WHERE tenant_id = $1 AND position = $2");
+        let query = sqlx::query(&sql).bind(tenant.0).bind(position);
+        let query = query.try_map(|row| Message::read(&row));
+        let message = timely(async { Ok(query.fetch_optional(pool).await?) }).await?;
+        let message = message.ok_or(Error::not_found("delivery"))?;
+        let filter = DeliveryFilter {
+            id: Some(Name::of("id", message.id)?),
+            ..DeliveryFilter::default()
+        };
+        let paging = Paging::default();
+        let listing = self.webhook_deliveries(tenant, name, &filter, &paging);
+        let delivery = listing.await?.data.pop();
+        let mut attempts =
+            timely(async { Ok(attempts::of_events(pool, tenant, &[position]).await?) }).await?;
+        attempts.retain(|attempt| attempt.endpoint == name);
+        Ok(DeliveryStory {
+            delivery: delivery.ok_or(Error::not_found("delivery"))?,
+            body: message.body,
+            attempts,
+        })
+    }
+
     /// Newest first.
     pub async fn webhook_deliveries(
         &self,

@@ -16,7 +16,7 @@ use counterfoil_aggregates::{Capabilities, Timestamp};
 
 use super::settings::Form;
 use super::terms::{check_domestic, find_method, method_names};
-use super::{Account, Adapter, Invalid, Payer, Provider, RawSettings, Settings};
+use super::{Account, Adapter, Invalid, Payer, Provider};
 
 const MAX_DESCRIPTION: usize = 127;
 const MAX_REMARK: usize = 84;
@@ -71,8 +71,8 @@ impl Provider for Huifu {
         method_names(METHODS)
     }
 
-    fn configure(&self, settings: RawSettings) -> Result<Settings, Invalid> {
-        FORM.read(&settings)
+    fn form(&self) -> &'static Form {
+        &FORM
     }
 
     fn check_payment(&self, terms: &PaymentTerms, payer: &Payer) -> Result<(), Invalid> {

@@ -11,7 +11,7 @@ use counterfoil_aggregates::payment::{BARCODE, PaymentTerms, Settlement};
 
 use super::settings::Form;
 use super::terms::{check_domestic, find_method, method_names};
-use super::{Account, Adapter, Invalid, Payer, Provider, RawSettings, Settings};
+use super::{Account, Adapter, Invalid, Payer, Provider};
 
 const MAX_KEY_BYTES: usize = 256;
 const ALIPAY: &str = "300";
@@ -62,8 +62,8 @@ impl Provider for Leshouying {
         method_names(METHODS)
     }
 
-    fn configure(&self, settings: RawSettings) -> Result<Settings, Invalid> {
-        FORM.read(&settings)
+    fn form(&self) -> &'static Form {
+        &FORM
     }
 
     fn check_payment(&self, terms: &PaymentTerms, payer: &Payer) -> Result<(), Invalid> {

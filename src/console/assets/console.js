@@ -1,5 +1,5 @@
 // Every view is a page that the browser loads itself, so a late reply cannot replace a newer one.
-// This adds only dialogs, the search key, and refusals shown within their form.
+// This adds only dialogs, the search key, copying, and refusals shown within their form.
 "use strict";
 
 if (!document.cookie.includes("counterfoil_zone=")) {
@@ -26,6 +26,11 @@ document.addEventListener("click", (event) => {
     control.nextElementSibling.showModal();
   } else if (control.matches("[data-closes]")) {
     control.closest("dialog").close();
+  } else if (control.matches("[data-copied]")) {
+    // Selected too, for a browser that refuses the clipboard.
+    const source = control.previousElementSibling;
+    getSelection().selectAllChildren(source);
+    navigator.clipboard?.writeText(source.textContent).then(() => (control.textContent = control.dataset.copied), () => {});
   } else if (control.matches(".menu")) {
     control.setAttribute("aria-expanded", document.body.classList.toggle("menu-open"));
   } else if (control.matches("[data-back]") && history.length > 1) {
@@ -71,6 +76,8 @@ document.addEventListener("submit", async (event) => {
 });
 
 addEventListener("pageshow", () => {
+  // The Back button can bring a page out of memory, with a secret that was to be shown once.
+  if (document.querySelector(".once")) location.reload();
   for (const form of document.forms) form.ariaBusy = null;
 });
 
@@ -83,7 +90,8 @@ function showRefusal(form, alert) {
   for (const earlier of document.querySelectorAll("[role=alert]")) earlier.remove();
   for (const field of form.elements) field.ariaInvalid = null;
   (form.matches(".lone") ? document.querySelector("main") : form).prepend(alert);
-  const field = form.elements.namedItem(alert.dataset.field ?? "");
+  alert.scrollIntoView({ block: "nearest" });
+  const field = [...form.elements].find(({ name }) => name === alert.dataset.field);
   if (field) field.ariaInvalid = "true";
   field?.focus();
 }

@@ -1,15 +1,23 @@
 //! One file for each page, or for a few that belong together.
 
 pub(super) mod account;
+mod channel_form;
+mod channels;
+mod deliveries;
+mod events;
 mod issue;
 mod issues;
 mod issues_in_bulk;
+mod keys;
+mod merchants;
 mod payment;
 mod payments;
 mod refund;
 mod refunds;
 mod search;
 pub(super) mod sign_in;
+mod users;
+mod webhooks;
 
 use super::routes::Pages;
 
@@ -23,6 +31,13 @@ pub(super) fn add(pages: &mut Pages) {
     issue::add(pages);
     issues_in_bulk::add(pages);
     search::add(pages);
+    webhooks::add(pages);
+    deliveries::add(pages);
+    events::add(pages);
+    channels::add(pages);
+    merchants::add(pages);
+    keys::add(pages);
+    users::add(pages);
     account::add(pages);
     sign_in::add(pages);
 }

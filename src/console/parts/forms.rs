@@ -74,6 +74,11 @@ impl Field {
         Self::select(name, label, W::VARIANTS.iter().map(option))
     }
 
+    pub fn yes_or_no(name: &'static str, label: &str, value: bool) -> Self {
+        let options = [("true", t("Yes", "是")), ("false", t("No", "否"))];
+        Self::select(name, label, options).value(value)
+    }
+
     /// With [`Field::until`], a range of days that [`Filters`](crate::console::extract::Filters) reads.
     pub fn since() -> Self {
         Self::input("date", "since", t("From", "开始日期"))
@@ -117,7 +122,7 @@ impl Field {
                             maxlength=(MAX_TEXT) autocomplete=(self.autocomplete) autocapitalize="none";
                     }
                     Control::Lines => {
-                        textarea name=(name) rows="4" required[required] spellcheck="false" { (value.unwrap_or_default()) }
+                        textarea name=(name) rows="4" required[required] autocomplete="off" spellcheck="false" { (value.unwrap_or_default()) }
                     }
                     Control::Select(options) => {
                         select name=(name) {
@@ -163,6 +168,24 @@ impl Form {
 
     pub fn hidden(mut self, name: &str, value: impl Render) -> Self {
         self.parts.push(hidden(name, value));
+        self
+    }
+
+    /// Each of `options` is a value, and whether it is ticked.
+    pub fn ticks<'a>(
+        mut self,
+        name: &str,
+        legend: &str,
+        options: impl Iterator<Item = (&'a str, bool)>,
+    ) -> Self {
+        self.parts.push(html! {
+            fieldset.ticks {
+                legend { (legend) }
+                @for (value, ticked) in options {
+                    label { input type="checkbox" name=(name) value=(value) checked[ticked]; code { (value) } }
+                }
+            }
+        });
         self
     }
 

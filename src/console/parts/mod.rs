@@ -3,6 +3,7 @@
 mod blocks;
 mod forms;
 mod issue_types;
+mod setup;
 mod statuses;
 mod tables;
 mod values;
@@ -10,6 +11,7 @@ mod values;
 pub use self::blocks::*;
 pub use self::forms::*;
 pub use self::issue_types::*;
+pub use self::setup::*;
 pub use self::statuses::*;
 pub use self::tables::*;
 pub use self::values::*;

@@ -3,7 +3,7 @@
 use counterfoil_aggregates::Timestamp;
 use counterfoil_aggregates::access::Permission;
 use counterfoil_projections::State;
-use counterfoil_projections::timeline::Entry;
+use counterfoil_projections::timeline::{Entry, Happening};
 use maud::{Markup, html};
 use serde::Deserialize;
 
@@ -86,6 +86,12 @@ fn item(
 
 /// A link to what an entry is about, unless that is this page or the payment.
 fn about(caller: &Caller, subject: Subject, entry: &Entry) -> Option<Markup> {
+    if let Happening::Webhook { attempt, .. } = &entry.happening
+        && caller.role.may(Permission::ReadIssues)
+    {
+        let address = delivery_address(&attempt.endpoint, attempt.position);
+        return Some(html! { a href=(address) { (t("View delivery", "查看投递")) } });
+    }
     let number = entry.number.as_str();
     match &entry.state {
         State::Refund(_) if subject != Subject::Refund(number) => {

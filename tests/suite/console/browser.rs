@@ -1,17 +1,22 @@
-//! The scenarios of `tests/python/console_scenarios.py`, in headless Chromium.
+//! The scenarios of `tests/python/console_*.py`, in headless Chromium.
 
 use tokio::sync::Semaphore;
 
 use super::*;
+use crate::channels::shop::LOOPBACK;
 use crate::python;
 
 /// More browsers than this starve the other tests of a small machine.
 static BROWSERS: Semaphore = Semaphore::const_new(2);
 
-/// Each user is `TENANT/NAME/ROLE`, and the scenario is given their one-time link.
 async fn browse(scenario: &str, users: &[&str]) {
+    browse_with("console_scenarios.py", scenario, users).await;
+}
+
+/// Each user is `TENANT/NAME/ROLE`, and the scenario is given their one-time link.
+async fn browse_with(script: &str, scenario: &str, users: &[&str]) {
     let _browser = BROWSERS.acquire().await.unwrap();
-    let service = Service::start().await;
+    let service = Service::start_with(&[LOOPBACK]).await;
     if users.iter().any(|user| user.starts_with("other/")) {
         service.tenant("other").await;
     }
@@ -27,7 +32,7 @@ async fn browse(scenario: &str, users: &[&str]) {
         env!("CARGO_TARGET_TMPDIR"),
     ];
     arguments.extend(links.iter().map(String::as_str));
-    python::run("console_scenarios.py", &arguments).await;
+    python::run(script, &arguments).await;
 }
 
 #[tokio::test]
@@ -78,4 +83,21 @@ async fn a_late_page_never_replaces_the_newer_view() {
 #[tokio::test]
 async fn pages_fit_in_both_languages_and_themes_and_on_a_phone() {
     browse("tour", &["acme/admin/admin"]).await;
+}
+
+#[tokio::test]
+async fn a_webhook_is_added_rotated_and_replayed() {
+    browse_with("console_setup.py", "webhooks", &["acme/first/admin"]).await;
+}
+
+#[tokio::test]
+async fn an_admin_changes_the_setup_and_its_markup_stays_text() {
+    let users = ["acme/first/admin", "acme/second/auditor"];
+    browse_with("console_setup.py", "administer", &users).await;
+}
+
+#[tokio::test]
+async fn the_setup_pages_fit_in_both_languages_and_themes_and_on_a_phone() {
+    let users = ["acme/first/admin", "acme/second/operator"];
+    browse_with("console_setup.py", "tour", &users).await;
 }

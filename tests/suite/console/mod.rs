@@ -3,6 +3,7 @@
 mod browser;
 mod pages;
 mod people;
+mod setup;
 
 use reqwest::Method;
 
@@ -109,4 +110,10 @@ impl Visitor {
 pub fn hidden<'a>(page: &'a str, name: &str) -> &'a str {
     let field = page.split_once(&format!(r#"type="hidden" name="{name}" value=""#));
     field.map_or("", |(_, rest)| rest.split('"').next().unwrap())
+}
+
+/// What follows each `prefix` in a page, up to the next quote.
+pub fn after<'a>(page: &'a str, prefix: &str) -> Vec<&'a str> {
+    let pieces = page.split(prefix).skip(1);
+    pieces.map(|rest| rest.split('"').next().unwrap()).collect()
 }

@@ -5,12 +5,6 @@ use serde_json::json;
 
 use super::*;
 
-/// What follows each `prefix` in a page, up to the next quote.
-fn after<'a>(page: &'a str, prefix: &str) -> Vec<&'a str> {
-    let pieces = page.split(prefix).skip(1);
-    pieces.map(|rest| rest.split('"').next().unwrap()).collect()
-}
-
 #[tokio::test]
 async fn an_export_has_every_filtered_row_and_no_formula() {
     let service = Service::start().await;

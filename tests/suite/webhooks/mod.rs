@@ -2,7 +2,7 @@
 
 mod endpoints;
 mod messages;
-mod receiver;
+pub mod receiver;
 mod retries;
 
 use serde_json::{Value, json};
