@@ -39,7 +39,10 @@ pub(super) async fn admit(
     let visit = visit::current();
     let token = visit.session.as_ref().ok_or(Error::Unauthenticated)?;
     let (caller, tenant) = ledger.resume(token, request_id).await?;
+    let user = SignedIn { caller, tenant };
+    let SignedIn { caller, tenant } = &user;
     request.extensions_mut().insert(caller.clone());
+    request.extensions_mut().insert(user.clone());
     let is_action = !request.method().is_safe();
     let reply = async {
         if !caller.role.may(permission) {
@@ -57,9 +60,7 @@ pub(super) async fn admit(
         let (actor, status) = (&caller.origin.actor, response.status().as_u16());
         tracing::info!(%tenant, %actor, status, "console action {}", visit.path);
     }
-    response
-        .extensions_mut()
-        .insert(SignedIn { caller, tenant });
+    response.extensions_mut().insert(user);
     Ok(response)
 }
 

@@ -134,14 +134,12 @@ async fn show(
         )),
     };
     let body = html! {
-        div.narrow.wider {
-            @if view.paused { (notice(Tone::Warning, paused_means())) }
-            (card(t("Settings", "设置"), html! {
-                (facts)
-                @if view.in_use { p.kind { (t("It has payments, so its kind and account are fixed.", "此渠道已有支付，类型和账户信息不可再改。")) } }
-            }))
-            @if is_built_in { (card(t("Callback URL", "回调地址"), callbacks)) }
-        }
+        @if view.paused { (notice(Tone::Warning, paused_means())) }
+        (card(t("Settings", "设置"), html! {
+            (facts)
+            @if view.in_use { p.kind { (t("It has payments, so its kind and account are fixed.", "此渠道已有支付，类型和账户信息不可再改。")) } }
+        }))
+        @if is_built_in { (card(t("Callback URL", "回调地址"), callbacks)) }
     };
     let actions = html! { @if caller.role.may(Configure) { (changes(&view)) } };
     let screen = Screen::new(&view.name, body).kind(t("Channel", "渠道"));

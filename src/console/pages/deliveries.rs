@@ -33,16 +33,16 @@ pub(super) fn listing(endpoint: &str, page: &Page<DeliveryView>) -> Markup {
         Field::until(),
     ];
     let table = Table::of(&page.data)
-        .column(t("Delivery", "投递"), |it| html! { a href=(delivery_address(endpoint, it.position)) { (code(it.r#type.to_string())) } })
+        .column(t("Delivery", "投递"), |it| html! { a.quiet href=(delivery_address(endpoint, it.position)) { (code(it.r#type.to_string())) } })
         .column(t("Status", "状态"), |it| it.status.badge())
         .prose(t("About", "对象"), subject)
-        .number(t("Attempts", "尝试次数"), |it| it.attempts)
+        .column(t("Attempts", "尝试次数"), |it| it.attempts)
         .prose(t("Last answer", "最近一次结果"), |it| {
             or_dash(it.last_http_status.map(|status| format!("HTTP {status}")).or(it.last_error.clone()))
         })
         .column(t("Created", "创建时间"), |it| time(it.created_at))
         .or_empty(t("No deliveries match.", "没有符合条件的投递。"));
-    html! { (filters(fields)) (table) (pager(page.next.as_deref())) }
+    html! { h2 { (t("Deliveries", "投递记录")) } (filters(fields)) (table) (pager(page.next.as_deref())) }
 }
 
 fn subject(delivery: &DeliveryView) -> Markup {
@@ -105,13 +105,9 @@ async fn show(
             delivery.next_attempt_at.map(time),
         );
     let body = html! {
-        div.split {
-            div {
-                (card(t("Attempts", "投递记录"), attempts))
-                (card(t("Body", "消息内容"), document(&story.body)))
-            }
-            div { (card(t("Details", "详情"), html! { (facts) })) }
-        }
+        section.card { (facts) }
+        (card(t("Attempts", "每次尝试"), attempts))
+        (card(t("Body", "消息内容"), document(&story.body)))
     };
     let again = replay_form(&name, t("Replay", "重放")).hidden("id", &delivery.id);
     let actions = html! { @if caller.role.may(Operate) { (again.button()) } };

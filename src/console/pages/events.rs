@@ -73,7 +73,7 @@ async fn list(
         )
         .column(
             t("Event", "事件"),
-            |it| html! { a href={ (EVENTS) "/" (it.event.position) } { (code(&it.event.r#type)) } },
+            |it| html! { a.quiet href={ (EVENTS) "/" (it.event.position) } { (code(&it.event.r#type)) } },
         )
         .prose(t("About", "对象"), subject)
         .prose(t("By", "操作者"), |it| actor(&it.event.actor))
@@ -83,8 +83,8 @@ async fn list(
         .or_empty(t("No events match.", "没有符合条件的事件。"));
     let body = html! {
         (lead(t(
-            "Each event's hash covers all before it. Keep a checkpoint outside the database, and counterfoil verify can later tell whether the log was cut short or rewritten.",
-            "每个事件的哈希都涵盖它之前的全部事件。把检查点保存在数据库之外，日后即可用 counterfoil verify 查出日志是否被截断或改写。",
+            "Each event's hash covers all before it. A checkpoint, kept outside the database, later proves whether the log was cut short or rewritten.",
+            "每个事件的哈希都涵盖它之前的全部事件。把检查点保存在数据库之外，日后即可查出日志是否被截断或改写。",
         )))
         (filters(fields)) (table) (pager(page.next.as_deref()))
     };
@@ -135,10 +135,8 @@ async fn show(
         .with(t("Format", "格式版本"), &event.event_version)
         .with(t("Hash", "哈希"), code(&event.hash));
     let body = html! {
-        div.split {
-            div { (card(t("Payload", "事件内容"), document(event.payload.get()))) }
-            div { (card(t("Details", "详情"), html! { (facts) })) }
-        }
+        section.card { (facts) }
+        (card(t("Payload", "事件内容"), document(event.payload.get())))
     };
     let actions = html! {
         a.button href={ (EVENTS) "?through=" (position) } { (t("The log up to here", "查看截至此处的日志")) }

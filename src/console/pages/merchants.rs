@@ -81,9 +81,9 @@ async fn list(
         table = table.number("", |it| edit_dialog(channel, it));
     }
     let body = html! {
-        nav.chips.busy aria-label=(t("Channels", "渠道")) {
+        nav.tabs.many aria-label=(t("Channels", "渠道")) {
             @for name in &channels {
-                a href=(merchants_address(name)) aria-current=[(name == channel).then_some("true")] { (name) }
+                a href=(merchants_address(name)) aria-current=[(name == channel).then_some("page")] { (name) }
             }
         }
         (filters([Field::text("find", t("Id, name or phone", "商户号、名称或电话"))]))

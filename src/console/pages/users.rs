@@ -1,6 +1,7 @@
 //! Users: their roles, and whether they may sign in. No page creates one or shows a link, since
 //! whoever sees a link can become its user, and so be both people of a two-person rule.
 
+use axum::Extension;
 use axum::extract::State;
 use chrono::Utc;
 use counterfoil_aggregates::access::Permission::{Audit, Configure};
@@ -10,6 +11,7 @@ use serde::Deserialize;
 
 use super::keys::key_table;
 use crate::console::extract::{Path, Posted};
+use crate::console::guard::SignedIn;
 use crate::console::language::{t, tf};
 use crate::console::parts::*;
 use crate::console::reply::{Done, Screen};
@@ -30,7 +32,10 @@ pub(super) fn add(pages: &mut Pages) {
     pages.action(Configure, "/admin/users/{name}/{change}", change);
 }
 
-async fn list(State(ledger): State<Ledger>, caller: Caller) -> Result<Screen> {
+async fn list(
+    State(ledger): State<Ledger>,
+    Extension(SignedIn { caller, tenant }): Extension<SignedIn>,
+) -> Result<Screen> {
     let users = ledger.all::<User>(caller.tenant).await?;
     let table = Table::of(&users)
         .column(t("User", "用户"), |user| {
@@ -45,10 +50,10 @@ async fn list(State(ledger): State<Ledger>, caller: Caller) -> Result<Screen> {
             t("May", "权限"),
             |user| html! { span.faint { (powers(user.role)) } },
         );
-    let command = "counterfoil user create --tenant TENANT NAME --role ROLE";
+    let command = format!("counterfoil user create --tenant {tenant} NAME --role ROLE");
     let body = html! {
         (table)
-        @if caller.role.may(Configure) { (by_command_line(t("Adding a user", "添加用户"), command)) }
+        @if caller.role.may(Configure) { (by_command_line(t("Adding a user", "添加用户"), &command)) }
     };
     Ok(Screen::new(t("Users", "用户"), body))
 }
@@ -58,7 +63,7 @@ fn by_command_line(title: &str, command: &str) -> Markup {
         "Only the command line prints a sign-in link. An admin who saw one could become its user, and approve their own request.",
         "登录链接只能通过命令行生成。否则管理员拿到链接就能冒充该用户，批准自己提出的申请。",
     );
-    html! { div.narrow.wider { (card(title, html! { (lead(reason)) (copyable(command)) })) } }
+    card(title, html! { (lead(reason)) (copyable(command)) })
 }
 
 fn is_own(caller: &Caller, user: &User) -> bool {
@@ -95,7 +100,7 @@ fn powers(role: Role) -> &'static str {
 
 async fn show(
     State(ledger): State<Ledger>,
-    caller: Caller,
+    Extension(SignedIn { caller, tenant }): Extension<SignedIn>,
     Path(name): Path<Name>,
 ) -> Result<Screen> {
     let user = ledger.get::<User>(caller.tenant, &name).await?;
@@ -109,10 +114,10 @@ async fn show(
             user.link_expires_at.map(time),
         );
     let may_change = caller.role.may(Configure) && !is_own(&caller, &user);
-    let command = format!("counterfoil user link --tenant TENANT {name}");
+    let command = format!("counterfoil user link --tenant {tenant} {name}");
     let body = html! {
         section.card { (facts) }
-        (card(t("API keys", "API 密钥"), key_table(&caller, keys)))
+        @if !keys.is_empty() { (card(t("API keys", "API 密钥"), key_table(&caller, keys))) }
         @if may_change && !user.disabled { (by_command_line(t("A new link, or a forgotten password", "重发链接或忘记密码"), &command)) }
     };
     let actions = html! {

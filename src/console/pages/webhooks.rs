@@ -55,7 +55,11 @@ async fn list(State(ledger): State<Ledger>, caller: Caller) -> Result<Screen> {
             None => t("All", "全部").to_owned(),
         })
         .number(t("Pending", "待投递"), |it| grouped(it.pending))
-        .number(t("Failed", "失败"), |it| grouped(it.failed))
+        .number(t("Failed", "失败"), |it| html! {
+            @if it.failed == 0 { "0" } @else {
+                a href={ (webhook_address(&it.name)) "?status=failed" } { (badge(Tone::Bad, grouped(it.failed))) }
+            }
+        })
         .or_empty(t(
             "No endpoints yet. An endpoint is told when a payment, refund or issue concludes.",
             "还没有端点。支付、退款或异常有结果时，会通知到端点。",

@@ -23,7 +23,7 @@ pub fn copyable(text: &str) -> Markup {
 /// The body of a form's own reply. A redirect would have to put the secret in an address or a cookie.
 pub fn shown_once(secret: &str, advice: &str, onward: &str) -> Markup {
     html! {
-        div.narrow.wider.once {
+        div.narrow.once {
             (notice(Tone::Warning, t("Copy it now. It is shown only this once.", "请立即复制保存，它只显示这一次。")))
             (copyable(secret))
             (lead(advice))

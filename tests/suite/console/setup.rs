@@ -102,7 +102,6 @@ async fn another_tenants_setup_is_as_if_it_did_not_exist() {
             json!({"url": receiver.url, "types": ["payment.succeeded"]}),
         ),
         ("channels/theirs", json!({"kind": "external"})),
-        ("channels/outside/merchants/theirs", json!({})),
     ] {
         other.put(&format!("/v1/{path}"), body).await.is(200);
     }
@@ -110,6 +109,8 @@ async fn another_tenants_setup_is_as_if_it_did_not_exist() {
     let revoke = format!("keys/{}/revoke", text(&key.await.is(201)["key_id"]));
     invite(&service, "other", "theirs", "operator").await;
     other.pay("theirs", "1.00").await;
+    let merchant = other.put("/v1/channels/outside/merchants/theirs", json!({}));
+    merchant.await.is(200);
     let position = &other.list("/v1/webhooks/theirs/deliveries").await[0]["position"];
 
     let user = Visitor::new(&service, "first", "admin").await;
