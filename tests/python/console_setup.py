@@ -125,6 +125,16 @@ def webhooks(stage: Stage) -> None:
 def administer(stage: Stage) -> None:
     """Markup goes into every field that takes text."""
     page, colleague = stage.user(0), stage.user(1)
+    for path, action, complaint in (
+        ("channels.new", "Create channel", "must be 1 to 64"),
+        ("account", "Change password", "is wrong"),
+    ):
+        page.goto(f"/admin/{path}")
+        for field in page.locator("main :is([type=text], [type=password], textarea)").all():
+            field.fill(MARKUP)
+        button(page, action).click()
+        expect(page.get_by_role("alert")).to_contain_text(complaint)
+        stays_text(page, 0)
     add_channel(page, Receiver(500).url, MARKUP.replace(" ", "/"))
     assert "onerror" not in page.content()
     for opener, action, paused in (("Pause", "Pause channel", True), ("Resume", "Resume channel", False)):
@@ -160,7 +170,7 @@ def administer(stage: Stage) -> None:
     assert page.request.post("/v1/payments", headers=bearer, data=order | {"description": MARKUP}).ok
     # Playwright turns the back-forward cache off, so this stands for a return from it.
     with page.expect_navigation():
-        page.evaluate("setTimeout(() => dispatchEvent(new PageTransitionEvent('pageshow')))")
+        page.evaluate("setTimeout(dispatchEvent, 0, new PageTransitionEvent('pageshow', {persisted: true}))")
     assert key not in page.content()
     button(page, "Revoke").first.click()
     stays_text(page, 2)

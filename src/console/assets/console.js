@@ -75,9 +75,9 @@ document.addEventListener("submit", async (event) => {
   }
 });
 
-addEventListener("pageshow", () => {
+addEventListener("pageshow", ({ persisted }) => {
   // The Back button can bring a page out of memory, with a secret that was to be shown once.
-  if (document.querySelector(".once")) location.reload();
+  if (persisted && document.querySelector(".once")) location.reload();
   for (const form of document.forms) form.ariaBusy = null;
 });
 

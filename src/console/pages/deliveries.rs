@@ -73,7 +73,7 @@ pub(super) fn range_dialog(endpoint: &str) -> Markup {
             "重新发送这段时间内事件的消息。消息 ID 不变，接收方可据此忽略已收到的消息。",
         ))
         .field(moment("from", tf!("From ({zone})", "开始时间（{zone}）")))
-        .field(moment("to", tf!("Until ({zone})", "截止时间（{zone}）")).optional().hint(t("Leave it blank for now.", "留空表示到现在。")))
+        .field(moment("to", tf!("Until ({zone})", "截止时间（{zone}）")).optional().hint(t("Blank means the present.", "留空表示到现在。")))
         .field(Field::select("status", t("Which", "范围"), which))
         .dialog(t("Replay a range", "按时间重放"))
 }
