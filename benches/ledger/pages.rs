@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use counterfoil::books::reports::Balances;
 use counterfoil::ledger::Caller;
 use counterfoil::ledger::input::Name;
 use counterfoil_aggregates::access::Role;
@@ -38,6 +39,15 @@ const PAGES: &[(&str, Path)] = &[
     }),
     ("A search that finds nothing", |n| {
         format!("/admin/search?q={}", numbered("nothing", n))
+    }),
+    ("The overview", |_| "/admin/overview".to_owned()),
+    ("The overview of 30 days", |_| {
+        "/admin/overview?period=month".to_owned()
+    }),
+    ("The daily report", |_| "/admin/reports".to_owned()),
+    ("Balances", |_| "/admin/reports/balances".to_owned()),
+    ("Statements' days", |_| {
+        "/admin/statements?from=2026-01-01&to=2026-12-31".to_owned()
     }),
     ("The list of payments", |_| "/admin/payments".to_owned()),
     ("Payments in a range of days", |_| {
@@ -142,7 +152,7 @@ async fn subscribe(server: &Server, database: &stock::Stocked) -> Result<()> {
     crate::rig::execute(&database.url, DELIVERED).await
 }
 
-/// Signs a new admin in.
+/// Signs a new admin in, and brings the books up to date.
 async fn session(url: &str) -> Result<String> {
     let ledger = stock::open(url).await?;
     let (tenant, name) = (
@@ -151,6 +161,9 @@ async fn session(url: &str) -> Result<String> {
     );
     ledger
         .create_user(&Caller::command_line(tenant), name.clone(), Role::Admin)
+        .await?;
+    ledger
+        .whole_report::<Balances>(tenant, &Default::default())
         .await?;
     let (_, link) = ledger.issue_link(tenant, &name).await?;
     let session = ledger

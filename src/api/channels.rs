@@ -24,7 +24,7 @@ pub(super) fn add(routes: &mut Routes) {
     routes.guarded(Permission::Configure, routes!(resume_channel));
     routes.guarded(Permission::Configure, routes!(put_merchant));
     routes.guarded(Permission::Audit, routes!(list_merchants));
-    routes.guarded(Permission::Audit, routes!(get_channel_health));
+    routes.guarded(Permission::ReadIssues, routes!(get_channel_health));
     routes.guarded(Permission::Audit, routes!(list_settlements));
 }
 

@@ -13,10 +13,10 @@ mod payments;
 pub mod problem;
 mod reconciliation;
 mod refunds;
-mod reports;
+pub(crate) mod reports;
 mod routes;
 pub mod server;
-mod statements;
+pub(crate) mod statements;
 mod webhooks;
 
 use axum::Router;

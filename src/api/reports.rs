@@ -55,7 +55,7 @@ async fn get_balances(
 ///
 /// It is streamed. A whole journal ends with a comment that gives its position.
 #[utoipa::path(get, path = "/v1/reports/journal", tag = "reports", params(ReportFilter), responses((status = 200, body = String, content_type = "text/plain")))]
-async fn get_journal(
+pub(crate) async fn get_journal(
     State(ledger): State<Ledger>,
     caller: Caller,
     Query(filter): Query<ReportFilter>,

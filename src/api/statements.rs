@@ -99,7 +99,7 @@ async fn list_statement_rows(
 /// Export a day's rows as CSV
 #[utoipa::path(get, path = "/v1/channels/{name}/statements/{day}/export", tag = "statements",
     params(("name" = String, Path), ("day" = NaiveDate, Path), RowFilter), responses((status = 200, body = String, content_type = "text/csv")))]
-async fn export_statement_rows(
+pub(crate) async fn export_statement_rows(
     State(ledger): State<Ledger>,
     caller: Caller,
     Path((name, day)): Path<(String, NaiveDate)>,

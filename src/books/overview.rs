@@ -30,6 +30,7 @@ const OUTSTANDING: &[Measure] = &[
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
+    Quarter,
     Hour,
     Day,
 }
@@ -37,7 +38,7 @@ pub enum Step {
 #[derive(Clone, Debug)]
 pub struct OverviewRequest {
     pub step: Step,
-    /// How many hours or days. The last is the present one.
+    /// How many quarters of an hour, hours or days. The last is the present one.
     pub buckets: usize,
     /// Where they begin and end.
     pub timezone: Tz,
@@ -53,7 +54,7 @@ pub struct Overview {
     pub outstanding: Vec<Outstanding>,
 }
 
-/// What was recorded in one hour or day.
+/// What was recorded in one step.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Bucket {
     pub start: Timestamp,
@@ -95,7 +96,7 @@ impl OverviewRequest {
         };
         let mut starts: Vec<i64> = (0..=quarter_of(now))
             .rev()
-            .filter(|quarter| label(*quarter) != label(quarter - 1))
+            .filter(|quarter| self.step == Step::Quarter || label(*quarter) != label(quarter - 1))
             .take(self.buckets)
             .collect();
         starts.reverse();
@@ -226,6 +227,10 @@ mod tests {
         assert_eq!(
             starts(Step::Hour, Tz::Asia__Kathmandu, "2026-03-09T12:00:00Z"),
             ["09 09:15", "09 10:15", "09 11:15"]
+        );
+        assert_eq!(
+            starts(Step::Quarter, Tz::Asia__Kathmandu, "2026-03-09T12:01:00Z"),
+            ["09 11:30", "09 11:45", "09 12:00"]
         );
         assert_eq!(
             starts(Step::Day, Tz::America__New_York, "2026-03-09T12:00:00Z"),

@@ -38,6 +38,7 @@ const STYLES: &str = concat!(
     include_str!("assets/layout.css"),
     include_str!("assets/parts.css"),
     include_str!("assets/setup.css"),
+    include_str!("assets/figures.css"),
     include_str!("assets/story.css"),
 );
 const ASSETS: [(&str, &str, &str); 3] = [

@@ -15,6 +15,7 @@ mod problem;
 pub mod reply;
 pub mod routes;
 mod story;
+mod upload;
 pub mod visit;
 
 use axum::Router;

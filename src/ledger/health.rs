@@ -26,8 +26,10 @@ const SAVE_EVERY: Duration = Duration::from_secs(2);
 
 const HEALTH: &str = "
     SELECT * FROM (
-        SELECT count(*) AS backlog, min(due_at) AS oldest_due_at FROM due_work
-        WHERE tenant_id = $1 AND channel = $2 AND due_at <= now()
+        SELECT count(*) AS backlog, min(due_at) AS oldest_due_at FROM (
+            SELECT due_at FROM due_work
+            WHERE tenant_id = $1 AND channel = $2 AND due_at <= now() ORDER BY due_at LIMIT $3
+        ) oldest
     ) due, (
         SELECT coalesce(sum(calls), 0)::bigint AS calls, coalesce(sum(errors), 0)::bigint AS errors,
                coalesce(sum(rejected_callbacks), 0)::bigint AS rejected_callbacks,
@@ -173,9 +175,20 @@ impl Ledger {
         tenant: TenantId,
         channel: &Channel,
     ) -> Result<ChannelHealth> {
+        self.health_counting_to(tenant, channel, None).await
+    }
+
+    /// The backlog is counted up to `most`, so that reading it takes no longer after an outage.
+    pub async fn health_counting_to(
+        &self,
+        tenant: TenantId,
+        channel: &Channel,
+        most: Option<i64>,
+    ) -> Result<ChannelHealth> {
         let query = sqlx::query_as(HEALTH)
             .bind(tenant.0)
-            .bind(&channel.config.name);
+            .bind(&channel.config.name)
+            .bind(most);
         timely(async { Ok(query.fetch_one(self.store.pool()).await?) }).await
     }
 }

@@ -69,7 +69,10 @@ document.addEventListener("submit", async (event) => {
   if (!reply?.ok) {
     showRefusal(form, page.querySelector("[role=alert]"));
   } else if (main && move === moves) {
+    // A preview's form sends the file that was previewed.
+    const [chosen, wanted] = [form, main].map((within) => within.querySelector("[type=file]"));
     document.querySelector("main").replaceWith(main);
+    if (chosen && wanted) wanted.files = chosen.files;
     document.title = page.title;
     main.focus();
   }

@@ -10,12 +10,18 @@ mod issues;
 mod issues_in_bulk;
 mod keys;
 mod merchants;
+mod overview;
+mod overview_charts;
 mod payment;
 mod payments;
 mod refund;
 mod refunds;
+mod reports;
 mod search;
+mod settlements;
 pub(super) mod sign_in;
+mod statement_import;
+mod statements;
 mod users;
 mod webhooks;
 
@@ -23,10 +29,15 @@ use super::routes::Pages;
 
 /// In the order of the navigation. `/admin` leads to the first that the user may see.
 pub(super) fn add(pages: &mut Pages) {
+    overview::add(pages);
     payments::add(pages);
     payment::add(pages);
     refunds::add(pages);
     refund::add(pages);
+    statements::add(pages);
+    statement_import::add(pages);
+    settlements::add(pages);
+    reports::add(pages);
     issues::add(pages);
     issue::add(pages);
     issues_in_bulk::add(pages);

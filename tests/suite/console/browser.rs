@@ -7,7 +7,7 @@ use crate::channels::shop::LOOPBACK;
 use crate::python;
 
 /// More browsers than this starve the other tests of a small machine.
-static BROWSERS: Semaphore = Semaphore::const_new(2);
+pub(super) static BROWSERS: Semaphore = Semaphore::const_new(2);
 
 async fn browse(scenario: &str, users: &[&str]) {
     browse_with("console_scenarios.py", scenario, users).await;

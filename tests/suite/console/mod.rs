@@ -1,6 +1,8 @@
 //! The console, over plain HTTP here and in Chromium in `browser`.
 
 mod browser;
+mod figures;
+mod figures_in_browser;
 mod pages;
 mod people;
 mod setup;

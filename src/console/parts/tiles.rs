@@ -1,0 +1,57 @@
+//! A row of headline figures.
+
+use maud::{Markup, Render, html};
+
+use super::Tone;
+
+pub struct Tile {
+    label: &'static str,
+    value: Markup,
+    note: Option<Markup>,
+    address: Option<String>,
+    tone: Option<Tone>,
+}
+
+impl Tile {
+    pub fn new(label: &'static str, value: impl Render) -> Self {
+        Self {
+            label,
+            value: value.render(),
+            note: None,
+            address: None,
+            tone: None,
+        }
+    }
+
+    /// A line beneath the figure.
+    pub fn note(self, note: impl Render) -> Self {
+        let note = Some(note.render());
+        Self { note, ..self }
+    }
+
+    /// Where the records behind the figure are listed.
+    pub fn link(self, address: String) -> Self {
+        let address = Some(address);
+        Self { address, ..self }
+    }
+
+    /// Colours the figure while it needs a person.
+    pub fn alarm(self, tone: Tone, is_raised: bool) -> Self {
+        let tone = is_raised.then_some(tone);
+        Self { tone, ..self }
+    }
+}
+
+pub fn tiles(tiles: impl IntoIterator<Item = Tile>) -> Markup {
+    html! {
+        dl.tiles {
+            @for tile in tiles {
+                div class=[tile.tone.map(Tone::class)] {
+                    dt { @if let Some(address) = tile.address { a href=(address) { (tile.label) } } @else { (tile.label) } }
+                    dd.figure { (tile.value) }
+                    @if let Some(note) = tile.note { dd.faint { (note) } }
+                }
+            }
+        }
+    }
+}
