@@ -4,9 +4,11 @@ use axum::extract::State;
 use counterfoil_aggregates::access::Permission;
 use counterfoil_aggregates::channel::Channel;
 use counterfoil_aggregates::payment::{Payment, PaymentStatus};
+use counterfoil_projections::payment::PaymentRow;
 use counterfoil_projections::timeline::Entry;
 use maud::{Markup, html};
 
+use super::payments::refund_badge;
 use crate::Result;
 use crate::console::extract::{Fields, Filters, Path};
 use crate::console::language::{t, tf};
@@ -94,7 +96,9 @@ async fn show(
         }
     };
     let screen = Screen::new(written(terms.money), body).kind(tf!("Payment {no}", "支付 {no}"));
-    Ok(screen.badges(payment.status.badge()).actions(actions))
+    let refunds = refund_badge(&PaymentRow::of(&payment, payment.position));
+    let badges = html! { (payment.status.badge()) (refunds) };
+    Ok(screen.badges(badges).actions(actions))
 }
 
 fn refunds(payment: &Payment, entries: &[Entry]) -> Markup {

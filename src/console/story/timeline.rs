@@ -1,5 +1,7 @@
 //! The timeline. Choosing an event, by `?at=POSITION`, shows the state just after it.
 
+use std::collections::HashSet;
+
 use counterfoil_aggregates::Timestamp;
 use counterfoil_aggregates::access::Permission;
 use counterfoil_projections::State;
@@ -30,6 +32,7 @@ pub enum Subject<'a> {
 pub fn timeline(caller: &Caller, subject: Subject, entries: &[Entry], chosen: &Chosen) -> Markup {
     let visit = visit::current();
     let day = |at: Timestamp| (at.with_timezone(&visit.zone).date_naive(), zone(at));
+    let mut shown = HashSet::new();
     let items = html! {
         ol.timeline {
             @for (index, entry) in entries.iter().enumerate() {
@@ -38,7 +41,7 @@ pub fn timeline(caller: &Caller, subject: Subject, entries: &[Entry], chosen: &C
                 @if before.map(day) != Some((date, zone.clone())) { li.day { (date) " · " (zone) } }
                 @let is_chosen = entry.position.is_some() && entry.position == chosen.at;
                 @let then = is_chosen.then(|| state_after(&entries[..=index], subject));
-                (item(entry, before, about(caller, subject, entry), then))
+                (item(entry, before, about(caller, subject, entry), then, &mut shown))
             }
         }
     };
@@ -54,8 +57,12 @@ fn item(
     before: Option<Timestamp>,
     about: Option<Markup>,
     then: Option<Markup>,
+    shown: &mut HashSet<String>,
 ) -> Markup {
-    let (headline, visit) = (headline(entry), visit::current());
+    let (mut headline, visit) = (headline(entry), visit::current());
+    headline
+        .numbers
+        .retain(|number| shown.insert(number.0.clone()));
     let id = entry.position.map(|position| format!("event-{position}"));
     let gap = before
         .map(|before| entry.at - before)
@@ -76,7 +83,7 @@ fn item(
                     }
                     span.actor { (actor(&entry.actor)) }
                 }
-                p.details { @for detail in about.iter().chain(&headline.details) { span { (detail) } " " } }
+                p.details { @for detail in about.iter().chain(&headline.details).chain(&headline.numbers) { span { (detail) } " " } }
                 @if let Some(quote) = &headline.quote { blockquote { (quote) } }
                 @if let Some(then) = &then { (then) }
             }

@@ -21,6 +21,8 @@ pub struct Headline {
     pub tone: Tone,
     pub text: String,
     pub details: Vec<Markup>,
+    /// Receipts and serials, which a timeline shows only where they are new.
+    pub numbers: Vec<Markup>,
     /// Somebody's own words, as they were recorded.
     pub quote: Option<String>,
 }
@@ -30,6 +32,7 @@ fn line(tone: Tone, text: String) -> Headline {
         tone,
         text,
         details: Vec::new(),
+        numbers: Vec::new(),
         quote: None,
     }
 }
@@ -59,18 +62,19 @@ impl Headline {
         };
         self.details.push(source.render());
         for reference in &evidence.references {
-            self = self.noting(t("Receipt", "钱包单号"), Some(code(reference)));
+            self.numbers
+                .push(html! { (t("Receipt", "钱包单号")) " " (code(reference)) });
         }
-        self.noting(
-            t("Serial", "渠道流水号"),
-            evidence.channel_serial.as_ref().map(code),
-        )
-        .noting(t("Fee", "手续费"), evidence.fee.map(grouped))
-        .noting(
-            t("Code", "返回码"),
-            evidence.channel_code.as_ref().map(code),
-        )
-        .quoting(evidence.detail.as_ref())
+        if let Some(serial) = &evidence.channel_serial {
+            self.numbers
+                .push(html! { (t("Serial", "渠道流水号")) " " (code(serial)) });
+        }
+        self.noting(t("Fee", "手续费"), evidence.fee.map(grouped))
+            .noting(
+                t("Code", "返回码"),
+                evidence.channel_code.as_ref().map(code),
+            )
+            .quoting(evidence.detail.as_ref())
     }
 }
 
