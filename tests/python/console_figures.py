@@ -12,7 +12,7 @@ HEADER = "type,payment_no,amount,currency\n"
 
 def choose(page: Page, rows: str) -> None:
     file = (HEADER + rows).encode()
-    page.get_by_label("File").set_input_files({"name": f"{MARKUP}.csv", "mimeType": "text/csv", "buffer": file})
+    page.locator("[type=file]").set_input_files({"name": f"{MARKUP}.csv", "mimeType": "text/csv", "buffer": file})
 
 
 def trade(stage: Stage) -> None:
@@ -43,11 +43,11 @@ def close_the_day(stage: Stage) -> None:
     expect(page.get_by_role("alert")).to_contain_text("line 2")
 
     events = len(stage.api("events")["data"])
-    choose(page, "payment,P1,1288.50,CNY\npayment,P2,21.00,CNY\npayment,=1+1,5.00,CNY\n")
+    choose(page, "payment,P1,1288.50,CNY\npayment,P2,21.00,CNY\npayment,@SUM(1),5.00,CNY\n")
     button(page, "Preview").click()
     expect(page.get_by_role("status")).to_contain_text("Nothing has been recorded")
     expect(page.locator(".tiles .figure")).to_have_text(["3", "1", "1", "1", "1"])
-    expect(page.locator("tbody tr")).to_contain_text(["P2", "=1+1", "P3"])
+    expect(page.locator("tbody tr")).to_contain_text(["P2", "@SUM(1)", "P3"])
     assert len(stage.api("events")["data"]) == events
 
     submit(page, "Import")
@@ -63,7 +63,7 @@ def close_the_day(stage: Stage) -> None:
     with page.expect_download() as download:
         page.get_by_role("link", name="Export CSV").click()
     exported = Path(download.value.path()).read_text(encoding="utf-8")
-    assert len(exported.splitlines()) == 4 and ",'=1+1," in exported, exported
+    assert len(exported.splitlines()) == 4 and ",'@SUM(1)," in exported, exported
     rows.first.locator(".badge").click()
     expect(page.get_by_role("heading", level=1)).to_have_text("Issues")
     expect(page.locator("tbody tr")).to_have_text([re.compile("P2")])
@@ -101,7 +101,7 @@ def markup_and_tour(stage: Stage) -> None:
     expect(page.get_by_role("alert")).to_contain_text("must be 1 to 64")
     page.goto(f"/admin/statements/import?channel=outside&day={DAY}")
     quoted = MARKUP.replace('"', '""')
-    choose(page, f'payment,P1,1288.50,CNY\npayment,"{quoted}",5.00,CNY\n')
+    choose(page, f'payment,P1,1288.50,CNY\npayment,"P{quoted}",5.00,CNY\n')
     page.get_by_label("Merchant (optional)").fill(MARKUP)
     button(page, "Preview").click()
     expect(page.get_by_role("alert")).to_contain_text("must be 1 to 64")

@@ -241,10 +241,21 @@ def late_page(stage: Stage) -> None:
     stage.create("P1", "10.00")
     page = stage.user()
     held: list[Route] = []
+    awaited: list[str] = []
 
-    def click_and_hold(selector: str, pattern: str) -> Route:
+    def intercept(route: Route) -> None:
+        if awaited and route.request.url.endswith(awaited[0]):
+            awaited.clear()
+            held.append(route)
+        else:
+            route.continue_()
+
+    # One handler throughout, because Playwright lets held requests go when a handler expires.
+    page.route("**/*", intercept)
+
+    def click_and_hold(selector: str, ending: str) -> Route:
         """Playwright's own click would wait for the page that is being held."""
-        page.route(pattern, lambda route: held.append(route), times=1)
+        awaited.append(ending)
         box = boxes[selector]
         assert box
         page.mouse.click(box["x"] + 5, box["y"] + 5)
@@ -256,9 +267,9 @@ def late_page(stage: Stage) -> None:
     page.goto("/admin/payments")
     page.get_by_label("Status").select_option("CREATED")
     boxes = {it: page.locator(it).bounding_box() for it in (refunds, apply)}
-    slow_list = click_and_hold(apply, "**/admin/payments?status=CREATED")
+    slow_list = click_and_hold(apply, "/admin/payments?status=CREATED")
     reply = slow_list.fetch()
-    click_and_hold(refunds, "**/admin/refunds").continue_()
+    click_and_hold(refunds, "/admin/refunds").continue_()
     page.wait_for_url("/admin/refunds")
     slow_list.fulfill(response=reply)
     page.wait_for_timeout(500)
@@ -267,8 +278,8 @@ def late_page(stage: Stage) -> None:
     # A form's reply lands while the page that the user has since asked for is still loading.
     page.goto("/admin/payments/P1")
     boxes[refresh] = page.locator(refresh).bounding_box()
-    slow_form = click_and_hold(refresh, "**/refresh")
-    newer = click_and_hold(refunds, "**/admin/refunds")
+    slow_form = click_and_hold(refresh, "/refresh")
+    newer = click_and_hold(refunds, "/admin/refunds")
     with page.expect_response("**/refresh") as answered:
         slow_form.continue_()
     assert answered.value.status == 204

@@ -40,8 +40,8 @@ async fn daily(
 ) -> Result<Screen> {
     let report = read::<Takings>(&ledger, caller.tenant, &filter).await?;
     let doubtful: [Figure<Takings>; 2] = [
-        (t("Of it stranded", "其中滞留"), |it| it.stranded),
-        (t("Of it mismatched", "其中不符"), |it| it.mismatched),
+        (t("Of which stranded", "其中滞留"), |it| it.stranded),
+        (t("Of which mismatched", "其中不符"), |it| it.mismatched),
     ];
     let table = Table::of(&report.data).column(t("Day", "日期"), |row| {
         or_dash(row.day.map(|day| day.to_string()))

@@ -10,6 +10,7 @@ use serde::Deserialize;
 use super::payments::channel_field;
 use super::statements::{STATEMENTS, covers, day_address, format_name, rows};
 use crate::Result;
+use crate::books::figures::shown;
 use crate::console::extract::{Fields, Filters};
 use crate::console::language::{t, tf};
 use crate::console::parts::*;
@@ -243,10 +244,11 @@ fn contents(import: &Import) -> Markup {
         .with(t("Format", "格式"), format_name(import.format))
         .with(t("Covers", "范围"), covers(import));
     for (&currency, sum) in &import.totals {
+        let written = |amount| money(shown(amount, currency), currency);
         facts = facts
-            .with(t("Paid", "收款"), money(sum.paid, currency))
-            .with(t("Refunded", "退款"), money(sum.refunded, currency))
-            .with(t("Fees", "手续费"), money(sum.fees, currency));
+            .with(t("Paid", "收款"), written(sum.paid))
+            .with(t("Refunded", "退款"), written(sum.refunded))
+            .with(t("Fees", "手续费"), written(sum.fees));
     }
     for (word, count) in &import.skipped {
         facts = facts.with(

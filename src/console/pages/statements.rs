@@ -13,6 +13,7 @@ use super::issues::ISSUES;
 use super::payments::channel_field;
 use super::statement_import::buttons;
 use crate::api::statements::export_statement_rows;
+use crate::books::figures::shown;
 use crate::console::extract::{Filters, Path};
 use crate::console::language::{t, tf};
 use crate::console::parts::*;
@@ -97,7 +98,7 @@ async fn list(
         .number(t("Unmatched rows", "不一致行数"), |it| {
             or_dash((it.status != DayStatus::Missing).then(|| {
                 html! {
-                    span.alarm[it.unmatched > 0].bad { (grouped(it.unmatched)) }
+                    span class=[(it.unmatched > 0).then_some("alarm bad")] { (grouped(it.unmatched)) }
                 }
             }))
         })
@@ -225,7 +226,7 @@ pub(super) fn covers(import: &Import) -> Markup {
 fn files(files: &[DayFile]) -> Markup {
     let sums = |file: &DayFile, of: fn(&Totals) -> Decimal| {
         let totals = &file.import.totals;
-        or_dash((!totals.is_empty()).then(|| html! { div { @for (currency, sum) in totals { div { (money(of(sum), *currency)) } } } }))
+        or_dash((!totals.is_empty()).then(|| html! { div { @for (currency, sum) in totals { div { (money(shown(of(sum), *currency), *currency)) } } } }))
     };
     let table = Table::of(files)
         .column(t("Format", "格式"), |it| html! {

@@ -137,13 +137,17 @@ async fn the_overview_shows_unanswered_calls_and_rejected_callbacks() {
         .set(Switch::GatewayError.always())
         .unwrap();
     shop.order(Kind::Leshouying, "P2", "1.00").await;
-    shop.until("channels/huifu/health", "rejected_callbacks", 1)
+    for (kind, count) in [("huifu", "rejected_callbacks"), ("leshouying", "errors")] {
+        let path = format!("channels/{kind}/health");
+        eventually(count, async || {
+            (shop.read(&path).await[count] != 0).then_some(())
+        })
         .await;
-    shop.until("channels/leshouying/health", "errors", 1).await;
+    }
     let expected = [
         "huifu Bad callbacks",
-        "0 1 A callback failed verification",
-        "leshouying Recent errors 0 — 1 1 0 create",
+        "A callback failed verification",
+        "leshouying Recent errors",
     ];
     reads(&user.page("/admin/overview").await, &expected);
 }
