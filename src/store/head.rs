@@ -22,10 +22,11 @@ pub(super) const PREPARE_LOCK: &str = "
     FROM (SELECT * FROM tenant_head WHERE tenant_id = $1 FOR UPDATE) head";
 
 /// No server timeout frees the lock of a node that froze in the middle of a message.
+/// A commit that waits for a standby is spared: ending it would reveal what a failover could take back.
 const END_FROZEN_WRITERS: &str = "
     SELECT pg_terminate_backend(pid) FROM pg_stat_activity
     WHERE datname = current_database() AND application_name = $1
-      AND xact_start < now() - interval '8 seconds'";
+      AND xact_start < now() - interval '8 seconds' AND wait_event IS DISTINCT FROM 'SyncRep'";
 
 #[derive(Clone, Copy, Debug)]
 pub struct Head {
