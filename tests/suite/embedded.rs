@@ -24,11 +24,11 @@ fn directory(mode: u32) -> TempDir {
     directory
 }
 
-fn data(data_dir: &Path) -> PathBuf {
+pub fn data(data_dir: &Path) -> PathBuf {
     data_dir.join("postgres/server/data")
 }
 
-fn postmaster(data_dir: &Path) -> Option<Pid> {
+pub fn postmaster(data_dir: &Path) -> Option<Pid> {
     let text = fs::read_to_string(data(data_dir).join("postmaster.pid")).ok()?;
     Some(Pid::from_raw(text.lines().next()?.parse().ok()?))
 }

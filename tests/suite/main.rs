@@ -4,6 +4,7 @@ mod adapters;
 mod audit;
 mod books;
 mod channels;
+mod chaos;
 mod cluster;
 mod console;
 mod demo;

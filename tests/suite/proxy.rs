@@ -27,7 +27,7 @@ enum Mode {
 }
 
 struct Link {
-    upstream: PgConnectOptions,
+    upstream: watch::Sender<PgConnectOptions>,
     mode: watch::Sender<Mode>,
     /// Apart from `mode`, so that a connection notices even a cut that was restored at once.
     cuts: watch::Sender<()>,
@@ -45,7 +45,7 @@ impl Proxy {
     pub async fn start(database_url: &str) -> Proxy {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let link = Arc::new(Link {
-            upstream: database_url.parse().unwrap(),
+            upstream: watch::Sender::new(database_url.parse().unwrap()),
             mode: watch::Sender::new(Mode::Open),
             cuts: watch::Sender::new(()),
             lose_commit_reply: AtomicBool::new(false),
@@ -89,6 +89,13 @@ impl Proxy {
         self.link.mode.send_replace(Mode::Open);
     }
 
+    /// New connections go to another server, as they do after a failover.
+    pub fn redirect(&self, database_url: &str) {
+        self.link
+            .upstream
+            .send_replace(database_url.parse().unwrap());
+    }
+
     /// Lets the next COMMIT take effect, then drops its connection in place of the reply.
     pub fn lose_next_commit_reply(&self) {
         self.link.lose_commit_reply.store(true, SeqCst);
@@ -128,8 +135,9 @@ impl Link {
     async fn connect(&self, client: TcpStream) -> io::Result<()> {
         client.set_nodelay(true)?;
         self.until_open().await;
-        let (host, port) = (self.upstream.get_host(), self.upstream.get_port());
-        let socket_directory = self.upstream.get_socket().and_then(|path| path.to_str());
+        let upstream = self.upstream.borrow().clone();
+        let (host, port) = (upstream.get_host(), upstream.get_port());
+        let socket_directory = upstream.get_socket().and_then(|path| path.to_str());
         let host = socket_directory.unwrap_or(host);
         if host.starts_with('/') {
             let server = UnixStream::connect(format!("{host}/.s.PGSQL.{port}")).await?;

@@ -126,7 +126,7 @@ impl Service {
     }
 }
 
-async fn add_tenant(database_url: &str, node: &Node, name: &str) -> Client {
+pub async fn add_tenant(database_url: &str, node: &Node, name: &str) -> Client {
     let tenant = run(counterfoil(database_url).args(["tenant", "create", name]))
         .await
         .json();

@@ -6,5 +6,6 @@ mod outages;
 mod payments;
 mod reconciler;
 mod refunds;
+pub mod relay;
 pub mod shop;
 mod switches;

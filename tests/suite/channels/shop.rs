@@ -1,16 +1,12 @@
 //! A service with both built-in channels, each named after its kind, on a sandbox of its own.
 
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use axum::Router;
 use axum::body::Bytes;
-use axum::http::{StatusCode, Uri};
 use counterfoil::sandbox::{Channel, Kind, Options, Sandbox};
 use serde_json::{Value, json};
-use tokio::net::TcpListener;
-use tokio_util::task::AbortOnDropHandle;
 
+use super::relay::Relay;
 use crate::service::{Client, Node, Reply, Service, eventually, payment, text, with};
 
 pub const KINDS: [Kind; 2] = [Kind::Huifu, Kind::Leshouying];
@@ -33,15 +29,7 @@ pub struct Shop {
     pub service: Service,
     pub sandbox: Sandbox,
     flags: Vec<String>,
-    relay: Arc<Mutex<Relay>>,
-    _relaying: AbortOnDropHandle<()>,
-}
-
-/// The public URL must be known before the node has a port, so callbacks pass through this.
-#[derive(Default)]
-struct Relay {
-    node_url: String,
-    bodies: Vec<Bytes>,
+    relay: Relay,
 }
 
 impl std::ops::Deref for Shop {
@@ -63,33 +51,17 @@ impl Shop {
     }
 
     async fn open(flags: &[&str], is_public: bool) -> Self {
-        let options = Options {
-            close_min_age: Duration::ZERO,
-            ..Options::default()
-        };
-        let sandbox = Sandbox::start_with(([127, 0, 0, 1], 0).into(), options)
-            .await
-            .unwrap();
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let public_url = format!("--public-url=http://{}", listener.local_addr().unwrap());
+        let (sandbox, relay) = (start_sandbox().await, Relay::start().await);
         let flags = [
             flags,
             &[LOOPBACK],
-            is_public.then_some(public_url.as_str()).as_slice(),
+            is_public.then_some(relay.flag.as_str()).as_slice(),
         ]
         .concat();
         let service = Service::start_with(&flags).await;
-        let relay = Arc::new(Mutex::new(Relay {
-            node_url: service.url.clone(),
-            bodies: Vec::new(),
-        }));
+        relay.aim(&service.node);
         let shop = Self {
             flags: flags.into_iter().map(str::to_owned).collect(),
-            _relaying: AbortOnDropHandle::new(tokio::spawn(pass_on(
-                listener,
-                relay.clone(),
-                service.http.clone(),
-            ))),
             service,
             sandbox,
             relay,
@@ -100,13 +72,8 @@ impl Shop {
         shop
     }
 
-    /// Configures a channel with one merchant.
     pub async fn connect(&self, admin: &Client, name: &str, kind: Kind) -> Value {
-        let (path, channel) = (format!("/v1/channels/{name}"), self.channel(kind));
-        let configured = admin.put(&path, channel.settings()).await.is(200);
-        let merchant = format!("{path}/merchants/{}", channel.merchant_ids()[0]);
-        admin.put(&merchant, json!({})).await.is(200);
-        configured
+        connect(admin, name, self.channel(kind)).await
     }
 
     pub fn channel(&self, kind: Kind) -> &Channel {
@@ -130,12 +97,12 @@ impl Shop {
     pub async fn restart(&mut self) {
         self.service.node.kill().await;
         (self.service.node, self.service.admin) = self.node_at(self.database.url(), &[]).await;
-        self.relay.lock().unwrap().node_url = self.url.clone();
+        self.relay.aim(&self.node);
     }
 
     /// The body of each callback so far.
     pub fn callbacks(&self) -> Vec<Bytes> {
-        self.relay.lock().unwrap().bodies.clone()
+        self.relay.bodies()
     }
 
     pub async fn await_callbacks(&self, kind: Kind) {
@@ -199,21 +166,24 @@ impl Shop {
     }
 }
 
-async fn pass_on(listener: TcpListener, relay: Arc<Mutex<Relay>>, http: reqwest::Client) {
-    let pass = move |uri: Uri, body: Bytes| async move {
-        let url = {
-            let mut relay = relay.lock().unwrap();
-            relay.bodies.push(body.clone());
-            format!("{}{uri}", relay.node_url)
-        };
-        match http.post(url).body(body).send().await {
-            Ok(reply) => (reply.status(), reply.bytes().await.unwrap_or_default()),
-            Err(_) => (StatusCode::BAD_GATEWAY, Bytes::new()),
-        }
+/// Its Huifu closes an order of any age.
+pub async fn start_sandbox() -> Sandbox {
+    let options = Options {
+        close_min_age: Duration::ZERO,
+        ..Options::default()
     };
-    axum::serve(listener, Router::new().fallback(pass))
+    Sandbox::start_with(([127, 0, 0, 1], 0).into(), options)
         .await
-        .unwrap();
+        .unwrap()
+}
+
+/// Configures a channel with one merchant.
+pub async fn connect(admin: &Client, name: &str, channel: &Channel) -> Value {
+    let path = format!("/v1/channels/{name}");
+    let configured = admin.put(&path, channel.settings()).await.is(200);
+    let merchant = format!("{path}/merchants/{}", channel.merchant_ids()[0]);
+    admin.put(&merchant, json!({})).await.is(200);
+    configured
 }
 
 pub fn order(kind: Kind, no: &str, amount: &str) -> Value {

@@ -14,4 +14,4 @@ mod rebuild;
 mod repeats;
 mod running;
 mod settlement;
-mod steps;
+pub mod steps;

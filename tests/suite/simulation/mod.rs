@@ -14,6 +14,6 @@ mod memory;
 mod network;
 mod nodes;
 mod people;
-mod seeds;
+pub mod seeds;
 mod tally;
 mod world;

@@ -9,7 +9,7 @@ use super::world::World;
 const QUICK_LIFECYCLES: u64 = 3_000;
 const MAX_FAILURES: u64 = 5;
 
-fn setting(name: &str) -> Option<u64> {
+pub fn setting(name: &str) -> Option<u64> {
     let text = std::env::var(name).ok()?;
     Some(
         text.parse()

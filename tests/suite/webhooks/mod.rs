@@ -12,7 +12,7 @@ use crate::service::{Client, Service, eventually, text};
 const ALLOW: &[&str] = &["--outbound-allow=127.0.0.1/32"];
 
 /// Returns its secret.
-async fn subscribe(admin: &Client, name: &str, url: &str) -> String {
+pub async fn subscribe(admin: &Client, name: &str, url: &str) -> String {
     let path = format!("/v1/webhooks/{name}");
     let saved = admin.put(&path, json!({"url": url}));
     text(&saved.await.is(200)["secret"]).to_owned()
