@@ -51,6 +51,7 @@ pub fn start(ledger: &Ledger, limits: Limits) {
     ledger.tasks.spawn(scan(ledger.clone(), limits));
     ledger.tasks.spawn(weigh_claims(ledger.clone()));
     ledger.tasks.spawn(gauges::keep(ledger.clone()));
+    ledger.tasks.spawn(gauges::keep_issues(ledger.clone()));
 }
 
 async fn scan(ledger: Ledger, limits: Limits) {
