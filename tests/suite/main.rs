@@ -10,6 +10,7 @@ mod cluster;
 mod console;
 mod demo;
 mod embedded;
+mod fixtures;
 mod ledger;
 mod proxy;
 mod python;
