@@ -3,6 +3,7 @@
 mod access;
 mod audit;
 mod demo;
+mod distribute;
 mod history;
 mod output;
 mod psql;
@@ -71,6 +72,8 @@ enum Command {
     Report(report::Command),
     /// Rebuild the read models from events, while the service runs.
     Rebuild(rebuild::Args),
+    /// Spread the tenants over the workers of a Citus cluster. Run it again after each upgrade.
+    Distribute(distribute::Args),
     /// Check the hash chain, the money rules, and the read models against a replay.
     Verify(verify::Args),
     /// Run this after restoring a backup: it records that in each log, and pauses every channel.
@@ -152,6 +155,7 @@ async fn run(command: Command, database: Database) -> anyhow::Result<Exit> {
         Command::Psql(args) => psql::run(database, args).await,
         Command::Report(command) => command.run(database).await,
         Command::Statement(command) => statement::run(database, command).await,
+        Command::Distribute(args) => distribute::run(database, args).await,
         Command::Rebuild(args) => rebuild::run(database, args).await,
         Command::Secret(command) => command.run(database).await,
     }

@@ -151,7 +151,7 @@ impl Importing {
     /// Returning drops the connection, which rolls back whatever was not committed.
     async fn run(&self, path: PathBuf, account: Account) -> Result<Imported> {
         let (tenant, dry_run) = (self.caller.tenant, self.asked.dry_run);
-        let connection = &mut turn::bulk_connection(&self.ledger.store).await?;
+        let connection = &mut turn::bulk_connection(&self.ledger.store, tenant).await?;
         connection
             .execute("BEGIN ISOLATION LEVEL REPEATABLE READ")
             .await?;

@@ -24,7 +24,7 @@ use crate::ledger::channels::policy_of;
 use crate::ledger::consequences::{Object, raise};
 use crate::ledger::refresh::prompt;
 use crate::ledger::{Caller, Ledger};
-use crate::store::{Stop, Unit};
+use crate::store::{Stop, Unit, citus};
 use crate::{Error, Result};
 
 /// Live commands wait for at most one page.
@@ -33,7 +33,8 @@ const KINDS: [Kind; 2] = [Kind::Payment, Kind::Refund];
 const CLEARED: &str = "The statements now imported no longer show this difference.";
 
 /// Every query from here on is a few index probes.
-const PROBING: &str = "RESET enable_nestloop; SET enable_hashjoin = off; SET enable_seqscan = off";
+const PROBING: &str =
+    "SET enable_nestloop = on; SET enable_hashjoin = off; SET enable_seqscan = off";
 
 pub(super) struct Review<'a> {
     pub ledger: &'a Ledger,
@@ -132,6 +133,7 @@ impl Review<'_> {
     pub async fn run(&self, connection: &mut PgConnection) -> Result<()> {
         connection.execute(PROBING).await?;
         let tenant = self.caller.tenant;
+        citus::carry_settings(connection, tenant).await?;
         let count = sqlx::query_scalar(
             "SELECT count(*) FROM statement_review WHERE tenant_id = $1 AND channel = $2",
         );

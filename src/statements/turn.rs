@@ -6,7 +6,7 @@ use counterfoil_aggregates::TenantId;
 use sqlx::{ConnectOptions, Executor, PgConnection};
 use tokio::time::{sleep, timeout};
 
-use crate::store::{Store, timely};
+use crate::store::{Store, citus, timely};
 use crate::{Error, Result};
 
 const LONGEST_WAIT: Duration = Duration::from_secs(600);
@@ -28,17 +28,20 @@ const BULK_SESSION: &str = "
     SET statement_timeout = '1h';
     SET idle_in_transaction_session_timeout = '60s';";
 
-pub(super) struct Turn(PgConnection);
+pub(super) struct Turn {
+    connection: PgConnection,
+    tenant: TenantId,
+}
 
 impl Turn {
     pub async fn wait(store: &Store, tenant: TenantId, channel: &str) -> Result<Self> {
-        let mut connection = connect(store, HOLD).await?;
+        let mut connection = connect(store, tenant, HOLD).await?;
         let take = sqlx::query("INSERT INTO statement_turn (tenant_id, channel) VALUES ($1, $2)");
         let taken = take.bind(tenant.0).bind(channel).execute(&mut connection);
         timeout(LONGEST_WAIT, taken)
             .await
             .map_err(|_| Error::Overloaded)??;
-        Ok(Self(connection))
+        Ok(Self { connection, tenant })
     }
 
     /// Abandons `work` if the turn is lost, which is also its deadline when the link is dead.
@@ -52,7 +55,10 @@ impl Turn {
     async fn keep(&mut self) -> Error {
         loop {
             sleep(HEARTBEAT).await;
-            if let Err(lost) = timely(async { Ok(self.0.execute("SELECT").await?) }).await {
+            // On Citus the turn is held on a worker, so the beat must go there.
+            let beat = sqlx::query("SELECT FROM statement_turn WHERE tenant_id = $1 LIMIT 1");
+            let beat = beat.bind(self.tenant.0).execute(&mut self.connection);
+            if let Err(lost) = timely(async { Ok(beat.await?) }).await {
                 return lost;
             }
         }
@@ -60,16 +66,17 @@ impl Turn {
 }
 
 /// Outside the pools, whose deadlines and plans are made for live commands.
-pub(super) async fn bulk_connection(store: &Store) -> Result<PgConnection> {
-    connect(store, BULK_SESSION).await
+pub(super) async fn bulk_connection(store: &Store, tenant: TenantId) -> Result<PgConnection> {
+    connect(store, tenant, BULK_SESSION).await
 }
 
-async fn connect(store: &Store, session: &'static str) -> Result<PgConnection> {
+async fn connect(store: &Store, tenant: TenantId, session: &'static str) -> Result<PgConnection> {
     let options = (*store.pool().connect_options()).clone();
     let options = options.application_name("counterfoil statements");
     timely(async {
         let mut connection = options.connect().await?;
         connection.execute(session).await?;
+        citus::carry_settings(&mut connection, tenant).await?;
         Ok(connection)
     })
     .await

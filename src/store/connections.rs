@@ -57,12 +57,16 @@ pub fn connect_options(url: &str) -> anyhow::Result<PgConnectOptions> {
         .disable_statement_logging())
 }
 
-pub(super) async fn migrate(options: &PgConnectOptions) -> anyhow::Result<()> {
-    let connecting = timeout(FIRST_CONNECT_TIMEOUT, options.connect());
-    let mut connection = connecting
+/// A connection outside the pools, with none of their settings.
+pub(super) async fn connect(options: &PgConnectOptions) -> anyhow::Result<PgConnection> {
+    timeout(FIRST_CONNECT_TIMEOUT, options.connect())
         .await
         .unwrap_or_else(|late| Err(sqlx::Error::Io(late.into())))
-        .context("cannot reach the database")?;
+        .context("cannot reach the database")
+}
+
+pub(super) async fn migrate(options: &PgConnectOptions) -> anyhow::Result<()> {
+    let mut connection = connect(options).await?;
     let mut migrator = sqlx::migrate!();
     // Asking first lets a role that may only read run the commands that only read.
     let checksums: Vec<&[u8]> = migrator
@@ -104,7 +108,7 @@ fn writing_pool(size: u32, options: PgConnectOptions) -> PgPool {
         .after_connect(|connection, _| {
             Box::pin(async {
                 connection.execute(WRITER_SESSION).await?;
-                connection.execute(head::PREPARE_LOCK).await.map(drop)
+                head::prepare_lock(connection).await
             })
         })
         .connect_lazy_with(options.application_name(head::WRITER))

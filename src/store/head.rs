@@ -6,6 +6,7 @@ use counterfoil_projections::table::Statement;
 use sqlx::pool::PoolConnection;
 use sqlx::{Executor, PgConnection, PgPool, Postgres, Row};
 
+use super::citus;
 use crate::{Error, Result};
 
 /// The newest stored format that this release can write.
@@ -15,18 +16,31 @@ pub(super) const WRITER: &str = "counterfoil writer";
 const LOCK_TIMED_OUT: &str = "55P03";
 const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED";
 
-/// The clock is the database's, so that nodes agree, and is read once the lock is held.
-pub(super) const PREPARE_LOCK: &str = "
-    PREPARE lock_head (uuid) AS
-    SELECT position, hash, greatest(recorded_at, clock_timestamp()), stamp, format
-    FROM (SELECT * FROM tenant_head WHERE tenant_id = $1 FOR UPDATE) head";
-
 /// No server timeout frees the lock of a node that froze in the middle of a message.
 /// A commit that waits for a standby is spared: ending it would reveal what a failover could take back.
 const END_FROZEN_WRITERS: &str = "
     SELECT pg_terminate_backend(pid) FROM pg_stat_activity
     WHERE datname = current_database() AND application_name = $1
       AND xact_start < now() - interval '8 seconds' AND wait_event IS DISTINCT FROM 'SyncRep'";
+
+/// The clock is the database's, so that nodes agree, and is read once the lock is held.
+pub(super) async fn prepare_lock(connection: &mut PgConnection) -> sqlx::Result<()> {
+    let mut on_worker = "true".to_owned();
+    if citus::is_installed(connection).await? {
+        // A generic plan cannot tell which worker has the tenant.
+        connection
+            .execute("SET plan_cache_mode = force_custom_plan")
+            .await?;
+        // It is evaluated before the row is locked, so `lock_timeout` holds for that wait too.
+        on_worker = citus::repeat_settings(connection).await?;
+    }
+    let prepare = format!(
+        "PREPARE lock_head (uuid) AS
+         SELECT position, hash, greatest(recorded_at, clock_timestamp()), stamp, format
+         FROM (SELECT * FROM tenant_head WHERE tenant_id = $1 AND {on_worker} FOR UPDATE) head"
+    );
+    connection.execute(prepare.as_str()).await.map(drop)
+}
 
 #[derive(Clone, Copy, Debug)]
 pub struct Head {

@@ -8,6 +8,7 @@
 
 mod batch;
 mod bell;
+pub mod citus;
 mod committer;
 mod connections;
 mod head;

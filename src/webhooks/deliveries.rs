@@ -59,11 +59,12 @@ impl DeliveryView {
     const BEFORE_PAGE: &str = "
         SELECT id, type, number, page.position, created_at, status, attempts, due_at, at, http_status, error
         FROM (SELECT * FROM webhook_delivery";
+    /// `$1` is the tenant, which Citus must be told for each table.
     const AFTER_PAGE: &str = ") page
         CROSS JOIN LATERAL (SELECT id, type, number, created_at FROM webhook_message
-                            WHERE tenant_id = page.tenant_id AND position = page.position LIMIT 1) message
+                            WHERE tenant_id = $1 AND position = page.position LIMIT 1) message
         LEFT JOIN LATERAL (SELECT at, http_status, error FROM webhook_attempt
-                           WHERE tenant_id = page.tenant_id AND position = page.position AND endpoint = page.endpoint
+                           WHERE tenant_id = $1 AND position = page.position AND endpoint = page.endpoint
                            ORDER BY at DESC LIMIT 1) attempt ON true
         ORDER BY page.position DESC";
 

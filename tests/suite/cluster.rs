@@ -11,8 +11,11 @@ use std::sync::LazyLock;
 
 use counterfoil::embedded::Cluster;
 use sqlx::{Connection, Executor, PgConnection};
+use tokio::sync::OnceCell;
 use url::Url;
 use uuid::Uuid;
+
+use crate::citus;
 
 /// Tells a holder which data directory to open. Empty means a temporary one.
 const HOLD_VARIABLE: &str = "COUNTERFOIL_TEST_HOLD";
@@ -27,6 +30,9 @@ static SERVER: LazyLock<(String, Option<Holder>)> = LazyLock::new(|| {
     (holder.url.clone(), Some(holder))
 });
 
+/// Empty, unless `TEST_DATABASE_URL` names a Citus coordinator.
+static WORKERS: OnceCell<Vec<String>> = OnceCell::const_new();
+
 /// A database that is dropped with this value.
 pub struct Database {
     name: String,
@@ -35,12 +41,46 @@ pub struct Database {
 
 pub async fn fresh_database() -> Database {
     let name = format!("test_{}", Uuid::new_v4().simple());
-    let create = format!("CREATE DATABASE {name} TEMPLATE template0");
-    execute(&SERVER.0, &create).await.unwrap();
-    let mut url = Url::parse(&SERVER.0).unwrap();
-    url.set_path(&name);
-    let url = url.into();
+    WORKERS
+        .get_or_init(|| citus::prepare_workers(&SERVER.0))
+        .await;
+    let template = if on_citus() {
+        citus::TEMPLATE
+    } else {
+        "template0"
+    };
+    for server in servers().rev() {
+        recreate(server, &name, template).await;
+    }
+    let url = url_of(&SERVER.0, &name);
     Database { name, url }
+}
+
+/// Known once a test has a database.
+pub fn on_citus() -> bool {
+    servers().count() > 1
+}
+
+/// The coordinator, then its workers.
+fn servers() -> impl DoubleEndedIterator<Item = &'static String> {
+    [&SERVER.0].into_iter().chain(WORKERS.get().unwrap())
+}
+
+pub fn url_of(server: &str, database: &str) -> String {
+    let mut url = Url::parse(server).unwrap();
+    url.set_path(database);
+    url.into()
+}
+
+pub async fn recreate(server: &str, name: &str, template: &str) {
+    drop_database(server, name).await;
+    let create = format!("CREATE DATABASE {name} TEMPLATE {template}");
+    execute(server, &create).await.unwrap();
+}
+
+async fn drop_database(server: &str, name: &str) {
+    let statement = format!("DROP DATABASE IF EXISTS {name} WITH (FORCE)");
+    execute(server, &statement).await.unwrap();
 }
 
 impl Database {
@@ -51,12 +91,12 @@ impl Database {
 
 impl Drop for Database {
     fn drop(&mut self) {
-        let statement = format!("DROP DATABASE IF EXISTS {} WITH (FORCE)", self.name);
+        let name = self.name.clone();
         // The test's own runtime cannot be blocked on from inside.
         let dropping = std::thread::spawn(move || {
             let mut builder = tokio::runtime::Builder::new_current_thread();
             let runtime = builder.enable_all().build().unwrap();
-            runtime.block_on(execute(&SERVER.0, &statement)).unwrap();
+            servers().for_each(|server| runtime.block_on(drop_database(server, &name)));
         });
         assert!(dropping.join().is_ok() || std::thread::panicking());
     }

@@ -6,6 +6,7 @@ mod audit;
 mod books;
 mod channels;
 mod chaos;
+mod citus;
 mod cluster;
 mod console;
 mod demo;

@@ -9,6 +9,7 @@ use nix::unistd::Pid;
 use reqwest::Method;
 use reqwest::header::HeaderMap;
 use serde_json::{Value, json};
+use sqlx::{Connection, Executor, PgConnection};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
 
@@ -115,7 +116,38 @@ impl Service {
 
     /// Runs statements with the append-only trigger off, and makes nodes forget the streams that they hold.
     pub async fn tamper(&self, statements: &str) {
-        self.execute(&format!("SET session_replication_role = replica; {statements}; UPDATE tenant_head SET stamp = stamp # 1")).await;
+        self.execute_each(&[
+            "SET citus.propagate_set_commands = 'local'; BEGIN",
+            "SET LOCAL session_replication_role = replica",
+            statements,
+            "UPDATE tenant_head SET stamp = stamp # 1; COMMIT",
+        ])
+        .await;
+    }
+
+    /// Runs `body` on `occasion`, as the function `planted`.
+    pub async fn add_trigger(&self, occasion: &str, body: &str) {
+        self.execute_each(&[
+            "SET citus.enable_unsafe_triggers = on",
+            &format!("CREATE FUNCTION planted() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN {body}; END $$"),
+            &format!("CREATE TRIGGER planted {occasion} EXECUTE FUNCTION planted()"),
+        ])
+        .await;
+    }
+
+    /// Each in a message of its own, since Citus passes some on to its workers whole.
+    async fn execute_each(&self, statements: &[&str]) {
+        let mut connection = PgConnection::connect(self.database.url()).await.unwrap();
+        for statement in statements {
+            connection.execute(*statement).await.unwrap();
+        }
+    }
+
+    /// A statement that locks the first tenant's head. Citus locks rows only if it is told their tenant.
+    pub async fn head_lock(&self) -> String {
+        let id = format!("SELECT tenant_id FROM tenant WHERE name = '{TENANT}'");
+        let id = self.sql(&id).await;
+        format!("SELECT FROM tenant_head WHERE tenant_id = '{id}' FOR UPDATE")
     }
 
     pub async fn event_count(&self) -> u64 {

@@ -6,9 +6,9 @@ use counterfoil::audit::export::MAX_EXPORTS_AT_ONCE;
 use futures::{StreamExt, stream};
 use reqwest::Method;
 use serde_json::json;
-use sqlx::{Connection, Executor, PgConnection};
 
 use super::*;
+use crate::ledger::steps::Hold;
 
 /// Each is created, then each is paid, then each is refunded, so that streams span pages.
 async fn long_history(service: &Service, payments: usize, notes: usize) {
@@ -118,11 +118,7 @@ async fn live_traffic_raises_no_false_alarm() {
 async fn a_role_that_may_only_read_audits_while_the_head_is_locked() {
     let service = Service::start().await;
     history(&service).await;
-    let mut writer = PgConnection::connect(service.database.url()).await.unwrap();
-    writer
-        .execute("BEGIN; SELECT FROM tenant_head FOR UPDATE")
-        .await
-        .unwrap();
+    let _hold = Hold::head(&service).await;
     let mut url = url::Url::parse(service.database.url()).unwrap();
     url.query_pairs_mut()
         .append_pair("options", "-c role=pg_read_all_data");

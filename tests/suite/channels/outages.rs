@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use counterfoil::sandbox::{Kind, Operation, Switch};
 use serde_json::json;
-use sqlx::{Connection, Executor, PgConnection};
 
 use super::shop::{BRISK, KINDS, PATIENT, Shop, order, wait_until};
+use crate::ledger::steps::{Hold, until_blocked};
 use crate::proxy::Proxy;
-use crate::service::{HURRIED, assert_has, eventually};
+use crate::service::{HURRIED, assert_has};
 
 #[tokio::test]
 async fn a_refund_recorded_and_never_sent_is_sent_later_by_huifu_and_held_by_leshouying() {
@@ -49,19 +49,11 @@ async fn a_refund_recorded_and_never_sent_is_sent_later_by_huifu_and_held_by_les
 async fn a_send_that_cannot_start_within_channel_timeout_is_dropped() {
     let shop = Shop::unheard(HURRIED).await;
     shop.order(Kind::Huifu, "first", "1.00").await;
-    let mut holder = PgConnection::connect(shop.database.url()).await.unwrap();
-    holder
-        .execute("BEGIN; SELECT FROM tenant_head FOR UPDATE")
-        .await
-        .unwrap();
+    let hold = Hold::head(&shop).await;
     let (created, ()) = tokio::join!(shop.order(Kind::Huifu, "late", "1.00"), async {
-        let waiters = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'";
-        eventually("the node waits for the head", async || {
-            (shop.sql(waiters).await != "0").then_some(())
-        })
-        .await;
+        until_blocked(&shop, 1).await;
         tokio::time::sleep(Duration::from_millis(1500)).await;
-        holder.execute("ROLLBACK").await.unwrap();
+        hold.release().await;
     });
     assert_eq!(created["status"], "CREATE_UNKNOWN");
     assert!(

@@ -211,12 +211,11 @@ async fn a_rebuild_that_is_killed_half_way_is_run_again_beside_live_traffic() {
         .for_each_concurrent(64, async |n| pay_order(&service, &format!("P{n}")).await)
         .await;
     pay_order(&service, "slow").await;
+    service.execute("TRUNCATE payment_transaction").await;
     service
-        .execute(
-            "TRUNCATE payment_transaction;
-             CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(2); RETURN NEW; END';
-             CREATE TRIGGER dawdle BEFORE INSERT ON payment_transaction
-                 FOR EACH ROW WHEN (NEW.payment_no = 'slow') EXECUTE FUNCTION dawdle()",
+        .add_trigger(
+            "BEFORE INSERT ON payment_transaction FOR EACH ROW WHEN (NEW.payment_no = 'slow')",
+            "PERFORM pg_sleep(2); RETURN NEW",
         )
         .await;
     let (done, live) = (Cell::new(false), Cell::new(0));
@@ -248,7 +247,7 @@ async fn a_rebuild_that_is_killed_half_way_is_run_again_beside_live_traffic() {
                 .await
                 .is_empty()
         );
-        service.execute("DROP FUNCTION dawdle CASCADE").await;
+        service.execute("DROP FUNCTION planted CASCADE").await;
         service.cli(&["rebuild"]).await.exits(0);
         done.set(true);
     };

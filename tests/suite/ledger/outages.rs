@@ -139,10 +139,8 @@ async fn beside_a_node_frozen_with_the_head_another_writes_within_fifteen_second
         service.node.signal(Signal::SIGSTOP);
         let began = Instant::now();
         hold.release().await;
-        let taken = execute(
-            service.database.url(),
-            "SELECT FROM tenant_head FOR UPDATE NOWAIT",
-        );
+        let lock = service.head_lock().await + " NOWAIT";
+        let taken = execute(service.database.url(), &lock);
         assert!(taken.await.is_err(), "the frozen node holds no head");
         insist(&other, "/v1/payments", payment("P2", "1.00"))
             .await
@@ -161,8 +159,11 @@ async fn beside_a_node_frozen_with_the_head_another_writes_within_fifteen_second
 async fn a_stuck_writer_of_our_own_is_ended_and_a_strangers_transaction_is_not() {
     let service = Service::start().await;
     let mut stranger = Hold::after(&service, "SELECT count(*) FROM events").await;
-    let stuck = "SET application_name = 'counterfoil writer'; SELECT FROM tenant_head FOR UPDATE";
-    let mut writer = Hold::after(&service, stuck).await;
+    let stuck = format!(
+        "SET application_name = 'counterfoil writer'; {}",
+        service.head_lock().await
+    );
+    let mut writer = Hold::after(&service, &stuck).await;
     let began = Instant::now();
     insist(&service, "/v1/payments", payment("P1", "1.00"))
         .await

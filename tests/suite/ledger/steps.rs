@@ -6,6 +6,7 @@ use futures::future::join_all;
 use serde_json::{Value, json};
 use sqlx::{Connection, Executor, PgConnection, PgPool};
 
+use crate::cluster::on_citus;
 use crate::service::*;
 
 /// Reports to `/v1/{path}`, and returns the new state.
@@ -79,11 +80,7 @@ impl Hold {
 
     /// Stops the first tenant's commands before they read anything.
     pub async fn head(service: &Service) -> Self {
-        let lock = format!(
-            "SELECT FROM tenant_head
-             WHERE tenant_id = (SELECT tenant_id FROM tenant WHERE name = '{TENANT}') FOR UPDATE"
-        );
-        Self::after(service, &lock).await
+        Self::after(service, &service.head_lock().await).await
     }
 
     /// Stops a payment's command in its write, while it holds the head.
@@ -96,10 +93,15 @@ impl Hold {
     }
 }
 
+/// On Citus, those on the workers count too.
 pub async fn count_sessions(service: &Service, condition: &str) -> usize {
-    let count = format!(
-        "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND {condition}"
-    );
+    let view = if on_citus() {
+        "citus_stat_activity"
+    } else {
+        "pg_stat_activity"
+    };
+    let count =
+        format!("SELECT count(*) FROM {view} WHERE datname = current_database() AND {condition}");
     service.sql(&count).await.parse().unwrap()
 }
 

@@ -1,9 +1,9 @@
 //! Crashes, races and damaged read models.
 
 use futures::future::join_all;
-use sqlx::{Connection, Executor, PgConnection};
 
 use super::*;
+use crate::ledger::steps::{Hold, count_sessions};
 use crate::service::eventually;
 
 const IMPORTS: &str = "SELECT count(*) FROM events WHERE event_type = 'statement.imported'";
@@ -67,25 +67,21 @@ async fn crash_half_way(service: &mut Service) -> String {
     );
     // The import stops where it would take its first page off the queue.
     service
-        .execute(
-            "CREATE TABLE gate ();
-             CREATE FUNCTION pass() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM FROM gate; RETURN NULL; END $$;
-             CREATE TRIGGER pass BEFORE DELETE ON statement_review EXECUTE FUNCTION pass()",
+        .add_trigger(
+            "BEFORE DELETE ON statement_review",
+            "PERFORM FROM merchant_contact WHERE false; RETURN NULL",
         )
         .await;
-    let mut gate = PgConnection::connect(service.database.url()).await.unwrap();
-    gate.execute("BEGIN; LOCK gate").await.unwrap();
+    let gate = Hold::after(service, "LOCK merchant_contact").await;
     let importing = tokio::spawn(send(upload(service, &format!("day={DAY}"), &file)));
-    let waiting = "SELECT count(*) FROM pg_locks WHERE relation = 'gate'::regclass AND NOT granted
-                   AND database = (SELECT oid FROM pg_database WHERE datname = current_database())";
     eventually("the import is half-way", async || {
-        (service.sql(waiting).await == "1").then_some(())
+        (count_sessions(service, "wait_event = 'relation'").await > 0).then_some(())
     })
     .await;
     service.pay("live", "1.00").await;
     service.restart(&[]).await;
     assert!(importing.await.unwrap().is_err());
-    gate.close().await.unwrap();
+    gate.release().await;
     assert!((1..300).contains(&open(service).await.len()));
     assert_eq!(service.sql(IMPORTS).await, "0");
     assert_eq!(

@@ -54,7 +54,7 @@ async fn a_fetched_statement_matches_and_a_payment_that_no_callback_told_of_is_q
 async fn past_days_are_fetched_once_they_are_ready_on_channels_that_turn_it_on() {
     let shop = Shop::unheard(BRISK).await;
     shop.connect(&shop.admin, "quiet", Kind::Huifu).await;
-    shop.tamper("UPDATE events SET recorded_at = recorded_at - interval '30 days'")
+    shop.tamper("UPDATE events SET recorded_at = now() - interval '30 days'")
         .await;
     let huifu = shop.channel(Kind::Huifu);
     let on = json!({"fetch_statements": true});

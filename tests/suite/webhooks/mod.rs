@@ -40,7 +40,7 @@ async fn drained(service: &Service) {
 
 /// Skips the wait of every retry.
 async fn hurry(service: &Service) {
-    let statements = "SELECT FROM tenant_head FOR UPDATE;
+    let statements = "UPDATE tenant_head SET stamp = stamp;
         UPDATE webhook_delivery SET due_at = now() WHERE status = 'pending' AND claimed_at IS NULL;
         UPDATE webhook_due SET due_at = now()";
     service.execute(statements).await
