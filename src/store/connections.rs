@@ -40,6 +40,11 @@ const READER_SESSION: &str = "
     SET statement_timeout = '60s';
     SET default_transaction_read_only = on;";
 
+/// Citus can mix a table's changes with a function's only over one connection to each worker.
+const MIGRATOR_SESSION: &str = "
+    SET client_min_messages = warning;
+    SET citus.multi_shard_modify_mode = sequential;";
+
 /// Gives up on database work that is past the deadline. Its connection is then discarded.
 pub async fn timely<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     let late = |_| {
@@ -69,9 +74,9 @@ pub(super) async fn migrate(options: &PgConnectOptions) -> anyhow::Result<()> {
     let mut connection = connect(options).await?;
     let mut migrator = sqlx::migrate!();
     // Asking first lets a role that may only read run the commands that only read.
-    let checksums: Vec<&[u8]> = migrator
+    let checksums: Vec<Vec<u8>> = migrator
         .iter()
-        .map(|migration| &*migration.checksum)
+        .map(|migration| migration.checksum.to_vec())
         .collect();
     let applied = sqlx::query_scalar(
         "SELECT count(*) FROM _sqlx_migrations WHERE checksum = ANY($1) AND success",
@@ -83,9 +88,13 @@ pub(super) async fn migrate(options: &PgConnectOptions) -> anyhow::Result<()> {
         .ok()
         != Some(checksums.len() as i64)
     {
-        connection
-            .execute("SET client_min_messages = warning")
-            .await?;
+        connection.execute(MIGRATOR_SESSION).await?;
+        // Citus passes on the whole message that a statement came in. In a block, each is its own.
+        for migration in migrator.migrations.to_mut() {
+            if !migration.no_tx {
+                migration.sql = format!("DO $file$ BEGIN\n{}\nEND $file$", migration.sql).into();
+            }
+        }
         // Migrations only add, so an older node tolerates newer ones.
         let migrating = migrator
             .set_ignore_missing(true)

@@ -81,7 +81,7 @@ async fn every_table_is_known_to_distribute_and_has_its_tenant_in_each_unique_ke
     known.sort();
     assert_eq!(with_tenant.await, known.join(" "));
     let keys_without = service.sql(
-        "SELECT string_agg(indexrelid::regclass::text, ' ') FROM pg_index
+        "SELECT string_agg(relname, ' ') FROM pg_index JOIN pg_class ON pg_class.oid = indexrelid
          JOIN pg_attribute ON attrelid = indrelid AND attname = 'tenant_id'
          WHERE (indisunique OR indisexclusion) AND attnum <> ALL ((indkey::int2[])[0:indnkeyatts - 1])",
     );
