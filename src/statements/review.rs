@@ -238,10 +238,12 @@ impl Review<'_> {
                 Err(error) => return Err(error),
             }
         }
+        // Not `SET detail = ($6)[n]`, which crashes Citus 13.2.
         let note = sqlx::query(
             "WITH done AS (DELETE FROM statement_review WHERE tenant_id = $1 AND channel = $2 AND business_no = ANY($3))
-             UPDATE statement_row SET findings = ($5)[array_position($4, id)], detail = ($6)[array_position($4, id)]
-             WHERE tenant_id = $1 AND id = ANY($4)",
+             UPDATE statement_row SET findings = found, detail = said
+             FROM unnest($4, $5, $6) AS notes (noted, found, said)
+             WHERE tenant_id = $1 AND id = ANY($4) AND id = noted",
         );
         let numbers: Vec<&str> = cases
             .iter()
