@@ -6,7 +6,8 @@ use counterfoil_projections::{ReadError, Unreadable};
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// SQLSTATE classes that blame a row, not the server: cardinality, data, constraint, limit and `RAISE`.
-const REJECTIONS: [&str; 5] = ["21", "22", "23", "54", "P0"];
+/// Citus reports any row that a worker rejects in a bulk insert as `XX000`.
+const REJECTIONS: [&str; 6] = ["21", "22", "23", "54", "P0", "XX000"];
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Error {

@@ -255,7 +255,7 @@ async fn on_every_route_another_tenants_things_are_as_if_they_did_not_exist() {
     let mut ids = BTreeSet::from([NAME]);
     gather(&seen, &["id", "key_id", "trace_no"], &mut ids);
     // Its webhook endpoint refuses every message, so that issue opens by itself if this takes long.
-    let state = "SELECT ROW(
+    let state = "SELECT concat_ws(' ',
         (SELECT count(*) FROM events WHERE tenant_id = head.tenant_id AND payload::text NOT LIKE '%WEBHOOK_UNDELIVERED%'),
         (SELECT string_agg(due::text, '') FROM due_work due WHERE tenant_id = head.tenant_id))
         FROM tenant_head head JOIN tenant USING (tenant_id) WHERE name = 'acme'";
