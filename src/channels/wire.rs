@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use chrono::{FixedOffset, NaiveDate, NaiveDateTime};
+use chrono::{Datelike, FixedOffset, NaiveDate, NaiveDateTime, SubsecRound};
 use counterfoil_aggregates::Timestamp;
 use counterfoil_aggregates::report::{Outcome, Report, Source};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
@@ -108,8 +108,9 @@ impl Fields {
         let local = NaiveDateTime::parse_from_str(&text, COMPACT_TIME)
             .or_else(|_| NaiveDateTime::parse_from_str(&text, "%Y-%m-%d %H:%M:%S%.f"))
             .ok()?;
-        let time = local.and_local_timezone(BEIJING).single()?;
-        Some(chrono::SubsecRound::trunc_subsecs(time.to_utc(), 0))
+        let time = local.and_local_timezone(BEIJING).single()?.to_utc();
+        // The database would reject a wilder year, and with it the success that it dates.
+        Some(time.trunc_subsecs(0)).filter(|time| (1970..=9999).contains(&time.year()))
     }
 }
 

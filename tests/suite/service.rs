@@ -61,6 +61,23 @@ impl Service {
         }
     }
 
+    /// Its node dies if it takes more than 384 MiB.
+    pub async fn start_capped() -> Self {
+        let mut service = Self::start().await;
+        service.node.kill().await;
+        let mut capped = Command::new("sh");
+        capped.args(["-c", "ulimit -d 393216 && exec \"$0\" serve", BINARY]);
+        capped.envs([
+            ("DATABASE_URL", service.database.url()),
+            ("COUNTERFOIL_SECRET_KEY", SECRET_KEY),
+            // Each thread's stack counts, however many cores there are.
+            ("TOKIO_WORKER_THREADS", "2"),
+        ]);
+        service.node = Node::spawn(capped.kill_on_drop(true)).await;
+        service.admin = service.admin.at(&service.node);
+        service
+    }
+
     /// Another tenant, with the same channel, and its admin's client.
     pub async fn tenant(&self, name: &str) -> Client {
         add_tenant(self.database.url(), &self.node, name).await

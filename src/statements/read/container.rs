@@ -14,6 +14,7 @@ use super::{BUFFER_BYTES, Cause, ReadError, reading::Reading, text, workbook};
 use crate::channels::MAX_STATEMENT_BYTES;
 
 const MAX_MEMBERS: usize = 1000;
+const MAX_DEFLATE_RATIO: u64 = 1032;
 const TOO_LARGE: Cause = Cause::TooLarge("1 GiB unpacked");
 const GZIP: &[u8] = b"\x1f\x8b";
 const ZIP: &[u8] = b"PK\x03\x04";
@@ -62,10 +63,15 @@ pub fn read(path: &Path, bytes_read: &AtomicU64, reading: &mut Reading) -> Resul
         return Err(TOO_LARGE.into());
     }
     let magic = magic(&mut file)?;
-    if magic.starts_with(GZIP) {
-        check_gzip_size(&mut file)?;
-    }
     let is_workbook = magic == ZIP && workbook::is_within_limits(&mut file)?;
+    if size * MAX_DEFLATE_RATIO > MAX_STATEMENT_BYTES {
+        file.rewind()?;
+        if magic.starts_with(GZIP) {
+            measure(MultiGzDecoder::new(&mut file), &mut 0)?;
+        } else if magic == ZIP && !is_workbook {
+            measure_members(&mut file)?;
+        }
+    }
     file.rewind()?;
     let file = Metered {
         file,
@@ -91,19 +97,16 @@ fn magic(input: &mut impl Read) -> io::Result<Vec<u8>> {
     Ok(magic)
 }
 
-/// A gzip ends with its unpacked size, but one that is cut short ends with noise. Unpacking to
-/// nowhere tells them apart before any row is handed on.
-fn check_gzip_size(file: &mut File) -> Result<(), Cause> {
-    let mut declared = [0; 4];
-    let start = file.metadata()?.len().saturating_sub(4);
-    file.seek(SeekFrom::Start(start))?;
-    file.read_exact(&mut declared)?;
-    if u64::from(u32::from_le_bytes(declared)) > MAX_STATEMENT_BYTES {
-        file.rewind()?;
-        let mut total = 0;
-        let capped = Capped(MultiGzDecoder::new(file), &mut total);
-        let mut buffered = BufReader::with_capacity(BUFFER_BYTES, capped);
-        io::copy(&mut buffered, &mut io::sink())?;
+/// Unpacking to nowhere is far quicker than reading rows, so a bomb is refused before the first.
+fn measure(unpacked: impl Read, total: &mut u64) -> io::Result<u64> {
+    let mut buffered = BufReader::with_capacity(BUFFER_BYTES, Capped(unpacked, total));
+    io::copy(&mut buffered, &mut io::sink())
+}
+
+fn measure_members(file: &mut File) -> Result<(), Cause> {
+    let (mut archive, mut total) = (open_zip(BufReader::new(file))?, 0);
+    for index in 0..archive.len() {
+        measure(archive.by_index(index).map_err(Cause::damaged)?, &mut total)?;
     }
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! Amounts, times and numbers as channels and spreadsheets write them.
 
-use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, TimeZone, Utc};
+use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, NaiveTime, TimeZone, Utc};
 use chrono_tz::Tz;
 use rust_decimal::Decimal;
 
@@ -10,6 +10,8 @@ const MAX_WHOLE_DIGITS: usize = 12;
 const SPREADSHEET_DIGITS: usize = 15;
 /// Long enough that no real serial ends in this many zeros.
 const MIN_ZEROED_DIGITS: usize = 24;
+/// Those that have four digits in every zone.
+const YEARS: std::ops::Range<i32> = 1001..9999;
 const NOT_AN_AMOUNT: &str = "is not an amount below 10^12, such as 1234.50";
 const NOT_A_TIME: &str = "is not a time such as 2026-03-09 14:05:00";
 
@@ -121,7 +123,8 @@ pub fn time(text: &str, written_in: Tz, days_in: Tz) -> Parsed<(DateTime<Utc>, N
     let local = match fixed_width_time(text.as_bytes()) {
         Some(local) => local,
         None => match text.parse::<DateTime<Utc>>() {
-            Ok(time) => return Ok(in_zone(time)),
+            Ok(time) if YEARS.contains(&time.year()) => return Ok(in_zone(time)),
+            Ok(_) => return Err(NOT_A_TIME),
             Err(_) => {
                 let (date, clock) = text.split_once([' ', 'T']).unwrap_or((text, "0:00"));
                 let clock = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p"]
@@ -152,6 +155,7 @@ fn fixed_width_time(text: &[u8]) -> Option<NaiveDateTime> {
     let pair = |at: usize| Some(digits(&text[at..at + 2])? as u32);
     let date = NaiveDate::from_ymd_opt(digits(&text[..4])? as i32, pair(month)?, pair(day)?)?;
     date.and_hms_opt(pair(hour)?, pair(minute)?, pair(second)?)
+        .filter(|_| YEARS.contains(&date.year()))
 }
 
 pub fn day(text: &str) -> Parsed<NaiveDate> {
@@ -175,5 +179,7 @@ pub fn day(text: &str) -> Parsed<NaiveDate> {
     };
     let date =
         || NaiveDate::from_ymd_opt(year.parse().ok()?, month.parse().ok()?, day.parse().ok()?);
-    date().filter(|_| year.len() == 4).ok_or(NOT_A_TIME)
+    date()
+        .filter(|date| YEARS.contains(&date.year()))
+        .ok_or(NOT_A_TIME)
 }

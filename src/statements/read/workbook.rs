@@ -7,6 +7,7 @@ use std::{
 
 use calamine::{DataRef, Reader, Xlsx, XlsxError};
 use csv::ByteRecord;
+use quick_xml::events::Event;
 
 use super::{
     Cause, ReadError,
@@ -20,6 +21,9 @@ const MAX_SHEET_BYTES: u64 = 256 << 20;
 const MAX_OTHER_BYTES: u64 = 32 << 20;
 const TOO_LARGE: Cause =
     Cause::TooLarge("256 MiB of sheets and 32 MiB of shared text in an XLSX; import the CSV");
+const MAX_STYLES_BYTES: usize = 128 << 20;
+/// About what one style takes in memory, however briefly it is written.
+const STYLE_BYTES: usize = 512;
 const MAX_COLUMNS: usize = 16_384;
 /// A spreadsheet keeps 15 digits of a number.
 const FIRST_INEXACT: f64 = 1e15;
@@ -33,15 +37,42 @@ pub fn is_within_limits(file: &mut File) -> Result<bool, Cause> {
     let (mut sheets, mut others) = (MAX_SHEET_BYTES, MAX_OTHER_BYTES);
     for index in 0..archive.len() {
         let member = archive.by_index(index).map_err(Cause::damaged)?;
-        let is_sheet = member.name_raw().starts_with(b"xl/worksheets/");
+        let name = member.name_raw().to_ascii_lowercase();
+        let is_sheet = name.starts_with(b"xl/worksheets/")
+            && matches!(name[..], [.., b'0'..=b'9', b'.', b'x', b'm', b'l']);
         let left = if is_sheet { &mut sheets } else { &mut others };
         if member.size() > *left {
             return Err(TOO_LARGE);
         }
         let size = io::copy(&mut member.take(*left + 1), &mut io::sink())?;
         *left = left.checked_sub(size).ok_or(TOO_LARGE)?;
+        if name.ends_with(b"styles.xml") {
+            check_styles(archive.by_index(index).map_err(Cause::damaged)?)?;
+        }
     }
     Ok(true)
+}
+
+/// The reader copies a font and a number format into each style that names them, so a few
+/// kilobytes of archive could fill any memory.
+fn check_styles(styles: impl Read) -> Result<(), Cause> {
+    let mut xml = quick_xml::Reader::from_reader(BufReader::new(styles));
+    let (mut buffer, mut count, mut longest) = (Vec::new(), 0, STYLE_BYTES);
+    loop {
+        buffer.clear();
+        match xml.read_event_into(&mut buffer).map_err(Cause::damaged)? {
+            Event::Eof => return Ok(()),
+            Event::Start(tag) | Event::Empty(tag) => {
+                (count, longest) = (count + 1, longest.max(tag.len()));
+            }
+            _ => {}
+        }
+        if count * longest > MAX_STYLES_BYTES {
+            return Err(Cause::TooLarge(
+                "128 MiB of styles in an XLSX; import the CSV",
+            ));
+        }
+    }
 }
 
 pub fn read(input: impl Read + Seek, reading: &mut Reading) -> Result<(), ReadError> {

@@ -34,7 +34,7 @@ pub fn settings() -> Value {
     })
 }
 
-fn sign(text: &str) -> String {
+pub fn sign(text: &str) -> String {
     let (mut signature, random) = ([0; 256], aws_lc_rs::rand::SystemRandom::new());
     KEY.sign(&RSA_PKCS1_SHA256, &random, text.as_bytes(), &mut signature)
         .unwrap();
@@ -280,5 +280,19 @@ async fn an_unfreeze_notification_is_acknowledged_and_is_no_result() {
     assert_eq!(
         callback.acknowledgement.text,
         format!("RECV_ORD_ID_{NUMBER}")
+    );
+}
+
+#[tokio::test]
+async fn a_success_is_kept_without_a_time_that_could_not_be_stored() {
+    let (script, adapter) = scripted(json!({})).await;
+    script.say(
+        200,
+        signed(paid(json!({"end_time": "-9999-01-01 00:00:00"}))),
+    );
+    let report = adapter.query(&ours()).await;
+    assert_eq!(
+        (report.outcome, report.evidence.occurred_at),
+        (Succeeded, None)
     );
 }

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::script::Script;
 use super::{MERCHANT, at, close, connect, payment, refund, with};
 
-const KEY: &str = "TEST_ONLY_KEY_123";
+pub const KEY: &str = "TEST_ONLY_KEY_123";
 
 async fn scripted() -> (Script, Arc<dyn Adapter>) {
     let script = Script::start().await;
@@ -19,7 +19,7 @@ async fn scripted() -> (Script, Arc<dyn Adapter>) {
     (script, connect("leshouying", settings, None))
 }
 
-fn signed(fields: Value) -> String {
+pub fn signed(fields: Value) -> String {
     let members = fields.as_object().unwrap().iter();
     let mut members =
         Vec::from_iter(members.filter_map(|(name, value)| Some((name, value.as_str()?))));

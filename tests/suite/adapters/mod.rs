@@ -1,8 +1,8 @@
 //! The wire side: adapters against scripted servers and the sandbox, the outbound client, and secrets.
 
 mod books;
-mod huifu;
-mod leshouying;
+pub mod huifu;
+pub mod leshouying;
 mod outbound;
 pub mod sandboxed;
 mod script;

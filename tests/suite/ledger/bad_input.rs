@@ -105,7 +105,7 @@ async fn each_bad_value_is_refused_under_its_fields_name() {
 
 #[tokio::test]
 async fn malformed_bodies_queries_and_paths_are_refused() {
-    let service = Service::start().await;
+    let service = Service::start_capped().await;
     let before = recorded(&service).await;
     let nested = format!("{{\"metadata\": {}", "[".repeat(30_000));
     let huge = format!("{{\"amount\": {}}}", "9".repeat(5000));
@@ -158,7 +158,7 @@ async fn malformed_bodies_queries_and_paths_are_refused() {
 
 #[tokio::test]
 async fn each_limit_admits_its_largest_value_and_is_named_past_it() {
-    let service = Service::start().await;
+    let service = Service::start_capped().await;
     // Four bytes each and all different, so that an index entry cannot be compressed.
     let widest: String = (0..500)
         .filter_map(|n| char::from_u32(0x20000 + n * 83))
@@ -225,7 +225,7 @@ async fn each_limit_admits_its_largest_value_and_is_named_past_it() {
 
 #[tokio::test]
 async fn a_body_past_the_limit_is_refused_however_large_it_is() {
-    let service = Service::start().await;
+    let service = Service::start_capped().await;
     let padded = |size| {
         let mut body = payment("P1", "1.00").to_string().into_bytes();
         body.resize(size, b' ');
@@ -241,7 +241,7 @@ async fn a_body_past_the_limit_is_refused_however_large_it_is() {
 
 #[tokio::test]
 async fn a_payment_takes_two_hundred_refunds_however_many_are_asked_at_once() {
-    let service = Service::start().await;
+    let service = Service::start_capped().await;
     service.pay("P1", "100.00").await;
     let refund = async |n| {
         let asked = json!({"refund_no": format!("R{n}"), "payment_no": "P1", "amount": "0.01"});

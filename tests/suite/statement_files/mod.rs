@@ -74,7 +74,7 @@ fn gbk(text: &str) -> Vec<u8> {
     encoding_rs::GBK.encode(text).0.into_owned()
 }
 
-fn gzip(bytes: &[u8]) -> Vec<u8> {
+pub fn gzip(bytes: &[u8]) -> Vec<u8> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
     encoder.write_all(bytes).unwrap();
     encoder.finish().unwrap()
@@ -92,7 +92,7 @@ fn zipped(members: &[(&str, &[u8])]) -> Vec<u8> {
 }
 
 /// A workbook of comma-separated `text`, in which numbers of up to `max_digits` become numeric cells.
-fn xlsx(text: &str, max_digits: usize) -> Vec<u8> {
+pub fn xlsx(text: &str, max_digits: usize) -> Vec<u8> {
     let cell = |cell: &str| match cell.parse::<f64>() {
         Ok(number) if cell.len() <= max_digits => format!("<c><v>{number:.17e}</v></c>"),
         _ => format!(r#"<c t="inlineStr"><is><t>{cell}</t></is></c>"#),

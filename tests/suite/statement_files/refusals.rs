@@ -204,6 +204,17 @@ fn a_cell_that_is_wrong_or_ambiguous_is_never_guessed() {
             "amount is not an amount below 10^12",
         ),
         ("2026-03-09 02", "03/09/2026 02", "time is ambiguous"),
+        ("2026-03-09 02", "0000-03-09 02", "time is not a time"),
+        (
+            "2026-03-09 02:05:00",
+            "-9999-03-09T02:05:00Z",
+            "time is not a time",
+        ),
+        (
+            "2026-03-09 02:05:00",
+            "+262142-12-31T23:59:59Z",
+            "time is not a time",
+        ),
         (
             "W2,CNY,succeeded",
             "W2,CNY,odd",

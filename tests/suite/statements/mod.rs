@@ -4,6 +4,7 @@ mod days;
 mod faults;
 mod fetching;
 mod findings;
+mod limits;
 mod listing;
 
 use reqwest::Method;
