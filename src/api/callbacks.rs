@@ -21,8 +21,10 @@ pub(super) fn add(routes: &mut Routes) {
 /// Hear a built-in channel's callback
 ///
 /// This is a channel's `callback_url`. The body and the reply are in that channel's own form.
-#[utoipa::path(post, path = "/callbacks/{tenant_id}/{callback_id}", tag = "channels", params(("tenant_id" = String, Path), ("callback_id" = String, Path)), request_body = String,
-    responses((status = 200, description = "Committed."), (status = 400, description = "Its signature does not hold."), (status = 404, description = "No channel has this URL.")))]
+#[utoipa::path(post, path = "/callbacks/{tenant_id}/{callback_id}", tag = "channels", params(("tenant_id" = String, Path), ("callback_id" = String, Path)),
+    request_body(content = inline(RawBody), content_type = "application/octet-stream"),
+    responses((status = 200, description = "Committed."), (status = 400, description = "Its signature does not hold."), (status = 404, description = "No channel has this URL."),
+        (status = 413, description = "The body is too large."), (status = 429, description = "Overloaded."), (status = 503, description = "The database is unavailable.")))]
 async fn hear_callback(
     State(ledger): State<Ledger>,
     Extension(RequestId(request_id)): Extension<RequestId>,

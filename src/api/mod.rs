@@ -3,6 +3,7 @@
 pub(crate) mod audit;
 mod callbacks;
 mod channels;
+mod document;
 mod events;
 pub mod extract;
 mod health;

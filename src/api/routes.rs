@@ -10,7 +10,7 @@ use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, Secur
 use utoipa::openapi::{Content, OpenApi, Ref, ResponseBuilder};
 use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouter};
 
-use super::{RequestId, problem};
+use super::{RequestId, document, problem};
 use crate::ledger::Ledger;
 use crate::{Error, Result};
 
@@ -51,15 +51,7 @@ impl Routes {
         permission: Permission,
         (schemas, mut paths, handler): UtoipaMethodRouter<Ledger>,
     ) {
-        let operations = paths.paths.values_mut().flat_map(|item| {
-            [
-                &mut item.get,
-                &mut item.put,
-                &mut item.post,
-                &mut item.delete,
-            ]
-        });
-        for operation in operations.flatten() {
+        for operation in document::operations(&mut paths) {
             operation.security = Some(vec![SecurityRequirement::new(SCHEME, [""; 0])]);
             let description = operation.description.take().unwrap_or_default();
             operation.description = Some(
@@ -89,7 +81,9 @@ impl Routes {
     }
 
     pub fn finish(self) -> (Router<Ledger>, OpenApi) {
-        self.router.split_for_parts()
+        let (router, mut described) = self.router.split_for_parts();
+        document::complete(&mut described);
+        (router, described)
     }
 }
 

@@ -11,7 +11,7 @@ use counterfoil_aggregates::channel::Channel;
 use counterfoil_projections::list::Page;
 use utoipa_axum::routes;
 
-use super::extract::{Listing, Path, Query};
+use super::extract::{Listing, Path, Query, RawBody};
 use super::routes::Routes;
 use crate::Result;
 use crate::ledger::queries::Paging;
@@ -34,7 +34,7 @@ pub(super) fn add(routes: &mut Routes) {
 ///
 /// The body is the file itself. Findings become issues, and no payment or refund changes.
 #[utoipa::path(post, path = "/v1/channels/{name}/statements", tag = "statements", params(("name" = String, Path), ImportRequest),
-    request_body(content_type = "application/octet-stream"),
+    request_body(content = inline(RawBody), content_type = "application/octet-stream"),
     responses((status = 201, body = Imported), (status = 200, body = Imported, description = "A dry run, or the same file again.")))]
 async fn import_statement(
     State(ledger): State<Ledger>,

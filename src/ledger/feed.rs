@@ -27,6 +27,7 @@ const POLL_EVERY: Duration = Duration::from_millis(200);
 #[into_params(parameter_in = Query)]
 pub struct FeedRequest {
     /// The last `position` that you have.
+    #[param(format = "uint64")]
     pub after: Option<u64>,
     /// Seconds to wait, if there is nothing new.
     #[param(maximum = 60)]

@@ -43,10 +43,12 @@ pub struct ExternalReport {
     pub occurred_at: Option<Time>,
     pub detail: Option<Text>,
     /// The `version` read before asking. A query's `failed` or `not_found` needs it.
+    #[schema(format = "uint64")]
     pub seen_version: Option<u64>,
     /// The `leased_at` of the query that this answers. Without it, a slow answer is taken to be newer than it is.
     pub leased_at: Option<Time>,
     /// Which send of a refund or confirm this answers, from 1. The latest, if absent.
+    #[schema(format = "uint32")]
     pub attempt: Option<u32>,
     /// A send's `failed` is temporary (not yet posted, too frequent), so it may be sent again.
     pub retryable: Option<bool>,

@@ -29,6 +29,7 @@ const UNDELIVERED: &str = "
 pub struct EndpointSettings {
     pub url: Words,
     /// Every type, if absent.
+    #[schema(value_type = Option<Vec<MessageType>>)]
     pub types: Option<BTreeSet<MessageType>>,
 }
 

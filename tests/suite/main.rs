@@ -7,6 +7,7 @@ mod books;
 mod channels;
 mod chaos;
 mod citus;
+mod clients;
 mod cluster;
 mod console;
 mod demo;

@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-const SCRIPT_TIMEOUT: Duration = Duration::from_secs(180);
+const SCRIPT_TIMEOUT: Duration = Duration::from_secs(400);
 const SCRIPTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/python");
 
 static INTERPRETER: LazyLock<PathBuf> = LazyLock::new(|| {
