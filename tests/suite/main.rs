@@ -14,6 +14,7 @@ mod demo;
 mod embedded;
 mod fixtures;
 mod ledger;
+mod privacy;
 mod proxy;
 mod python;
 mod readme;

@@ -100,6 +100,19 @@ impl Shop {
         self.relay.aim(&self.node);
     }
 
+    /// Likewise, with the debug log of every library.
+    pub async fn restart_verbose(&mut self) {
+        self.service.node.kill().await;
+        let mut serve = crate::service::counterfoil(self.database.url());
+        serve
+            .arg("serve")
+            .args(&self.flags)
+            .env("RUST_LOG", "debug");
+        self.service.node = Node::spawn(&mut serve).await;
+        self.service.admin = self.admin.at(&self.node);
+        self.relay.lock().unwrap().node_url = self.url.clone();
+    }
+
     /// The body of each callback so far.
     pub fn callbacks(&self) -> Vec<Bytes> {
         self.relay.bodies()
