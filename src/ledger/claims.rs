@@ -60,6 +60,11 @@ fn refunds_of(unit: &mut Unit, payment: &Payment) -> Result<Vec<Tracked<Refund>>
     ids.into_iter().map(|id| unit.get(id)).collect()
 }
 
+fn has_refund(payment: &Payment, standing: Standing) -> bool {
+    let mut refunds = payment.refunds.iter();
+    refunds.any(|refund| refund.standing == standing)
+}
+
 /// Makes a payment and all its refunds due now, concluded or not.
 pub(super) fn prompt_all(unit: &mut Unit, id: StreamId) -> Result<(), Stop> {
     let payment = prompt::<Payment>(unit, id, Action::QueryPayment)?;
@@ -94,11 +99,10 @@ impl ClaimedSuccess {
         let payment = unit.get::<Payment>(id)?;
         let is_borne_out = match refund {
             Some(refund) => refund.transfer.status == TransferStatus::Succeeded,
-            // With no refund named, it may be any one's callback delivered again.
-            None if self.of_refund => payment
-                .refunds
-                .iter()
-                .any(|refund| refund.standing == Standing::Spent),
+            // With no refund named, it may be a late success of one that we failed.
+            None if self.of_refund => {
+                has_refund(&payment, Standing::Spent) && !has_refund(&payment, Standing::Released)
+            }
             None => payment.paid.is_some(),
         };
         Ok((!is_borne_out).then_some(payment))
@@ -137,6 +141,10 @@ impl ClaimedSuccess {
             return Ok(());
         }
         unit.keep(Change(self.id, None));
+        if self.aggregate_id == payment.id.0 && has_refund(&payment, Standing::Spent) {
+            // It may be that refund's callback, delivered again.
+            return Ok(());
+        }
         let finding = if self.of_refund {
             let detail = "A callback says that a refund of the payment succeeded, and queries find none that did.";
             Finding::new(IssueType::RefundNotFound, detail)

@@ -77,6 +77,10 @@ impl Payment {
                 }
                 self.learn(report.evidence, &mut ruling)
             }
+            // It may have told of a success, and nothing else may be due.
+            (Callback, Unknown) if !self.status.is_paid() => {
+                ruling.query_now = Some(Action::QueryPayment)
+            }
             _ if !unconcluded => {}
             (Callback, Failed | Closed) => ruling.query_now = Some(Action::QueryPayment),
             // The create may still be in transit.

@@ -70,13 +70,13 @@ impl Transfer {
                     send.answer = Some(answer);
                 }
                 if answer == Answer::Accepted {
-                    self.status = TransferStatus::Refunding;
+                    self.acknowledge();
                 }
                 self.resend_wanted &= answer == Answer::RefusedForNow;
                 self.receipt.note(evidence);
             }
             TransferFact::Acknowledged { evidence } => {
-                (self.status, self.resend_wanted) = (TransferStatus::Refunding, false);
+                self.acknowledge();
                 self.receipt.note(evidence);
             }
             TransferFact::DetailsLearned { evidence } => self.receipt.learn(evidence),
@@ -96,6 +96,12 @@ impl Transfer {
             TransferFact::AbandonRequested { by, .. } => self.abandon_requested_by = Some(by),
             TransferFact::Abandoned { .. } => self.end(TransferStatus::Failed, Decimal::ZERO, at),
         }
+    }
+
+    /// The channel has it after all, which a written answer from before cannot have known.
+    fn acknowledge(&mut self) {
+        self.status = TransferStatus::Refunding;
+        (self.resend_wanted, self.abandon_requested_by) = (false, None);
     }
 
     fn end(&mut self, status: TransferStatus, spent: Decimal, at: Timestamp) {

@@ -50,6 +50,11 @@ impl Transfer {
                     evidence: report.evidence,
                 })
             }
+            // It may have told of a success or a reversal, and nothing else may be due.
+            Outcome::Unknown if report.source() == Source::Callback => {
+                signs.push(Sign::QueryNow);
+                None
+            }
             Outcome::Unknown if is_query && self.is_in_flight() => {
                 signs.push(Sign::Unreadable);
                 None
@@ -119,18 +124,16 @@ impl Transfer {
         if !self.is_in_flight() || self.may_be_in_transit(began, policy) {
             return None;
         }
-        let count = |answer| {
-            self.sends
-                .iter()
-                .filter(|send| send.answer == answer)
-                .count()
-        };
-        let unanswered = count(None);
+        let sends = self.sends.iter();
+        let unanswered = sends.filter(|send| send.answer.is_none()).count();
         let safe_to_resend = policy.capabilities.safe_to_resend;
         let is_final = if failed {
             safe_to_resend || unanswered == 0
         } else {
-            last == Some(Answer::RefusedForGood) && unanswered + count(Some(Answer::Accepted)) == 0
+            // Once the channel has said that it has it, no refusal shows that it never did.
+            self.status == TransferStatus::Created
+                && last == Some(Answer::RefusedForGood)
+                && unanswered == 0
         };
         if is_final {
             signs.push(Sign::Failed);

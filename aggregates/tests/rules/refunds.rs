@@ -263,3 +263,42 @@ fn a_new_send_voids_a_request_to_abandon() {
         .at(LIFETIME)
         .refuses(approve_abandon("approver"), Refusal::AbandonNotRequested);
 }
+
+#[test]
+fn word_that_the_channel_has_the_refund_voids_a_request_to_abandon() {
+    for source in [CreateResult, Callback, QueryResult] {
+        let mut refund = sent_refund();
+        refund.at(PENDING_AFTER).when(ask_to_abandon("asker"));
+        refund.hear(source, Pending);
+        refund.refuses(approve_abandon("approver"), Refusal::AbandonNotRequested);
+
+        refund.when(ask_to_abandon("asker"));
+        refund.hear(source, Pending);
+        refund
+            .when(approve_abandon("approver"))
+            .then(&["abandoned"], &[]);
+    }
+}
+
+#[test]
+fn not_found_does_not_bear_out_a_refusal_that_the_channel_has_since_belied() {
+    for source in [Callback, QueryResult] {
+        let mut refund = sent_refund();
+        refund.hear(CreateResult, Failed);
+        refund.hear(source, Pending).then(&["acknowledged"], &[]);
+        refund.hear(QueryResult, NotFound).nothing();
+        refund.hear(QueryResult, Failed).then(&["failed"], &[]);
+    }
+}
+
+#[test]
+fn a_serial_that_only_the_reply_gave_outlives_answers_without_one() {
+    let mut refund = sent_refund();
+    refund.tell(with_serial(Report::new(CreateResult, Pending), "S1"));
+    refund.hear(QueryResult, Pending).nothing();
+    refund
+        .hear(QueryResult, Succeeded)
+        .then(&["succeeded"], &[]);
+    let receipt = &refund.state.transfer.receipt;
+    assert_eq!(receipt.channel_serial.as_deref(), Some("S1"));
+}

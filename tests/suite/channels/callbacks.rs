@@ -297,3 +297,25 @@ async fn a_leshouying_success_that_queries_do_not_bear_out_is_an_issue_even_acro
             .is_empty()
     );
 }
+
+#[tokio::test]
+async fn a_signed_callback_that_cannot_be_read_brings_a_query_even_after_an_ending() {
+    let shop = Shop::called_back(&[PATIENT, &["--close-min-age=1s"]].concat()).await;
+    let huifu = shop.channel(Kind::Huifu);
+    huifu.set(Switch::PayableAfterClose).unwrap();
+    huifu.set(Switch::SlowRefund).unwrap();
+    let created = shop.order(Kind::Huifu, "P1", "1.00").await;
+    shop.act("payments/P1/close").await.is(200);
+    shop.reaches("payments/P1", "CLOSED").await;
+
+    let garble = |callback| huifu.set(Switch::UnknownStatus.on(callback)).unwrap();
+    garble(Operation::PaymentCallback);
+    garble(Operation::RefundCallback);
+    shop.scan(Kind::Huifu, &created);
+    shop.reaches("payments/P1", "STRANDED").await;
+    let path = format!("refunds/stranded-{}", text(&created["trace_no"]));
+    let refund = shop.reaches(&path, "REFUNDING").await;
+    huifu.complete_refund(text(&refund["trace_no"])).unwrap();
+    shop.reaches(&path, "SUCCEEDED").await;
+    assert!(huifu.fired(Switch::UnknownStatus) >= 2);
+}

@@ -1,8 +1,9 @@
 //! Short stories of faults that the simulator or a review found.
 
 use chrono::TimeDelta;
+use counterfoil::channels::{Claim, Notice};
 use counterfoil::ledger::reports::{hear_payment, hear_refund};
-use counterfoil::ledger::{leases, payments, refresh, refunds};
+use counterfoil::ledger::{callbacks, leases, payments, refresh, refunds};
 use counterfoil_aggregates::StreamId;
 use counterfoil_aggregates::issue::IssueType;
 use counterfoil_aggregates::payment::{Payment, PaymentStatus, Settlement};
@@ -12,7 +13,7 @@ use counterfoil_aggregates::transfer::TransferStatus;
 use counterfoil_projections::Tracked;
 use serde_json::json;
 
-use super::memory::{Memory, OUR_MERCHANT, cny, new_payment, new_refund};
+use super::memory::{self, Memory, OUR_MERCHANT, cny, new_payment, new_refund};
 use crate::service::{CHANNEL, Service, assert_has, eventually};
 
 fn attempt(memory: &mut Memory, payment_no: &str) -> StreamId {
@@ -74,6 +75,56 @@ fn a_failed_refund_is_queried_for_as_long_as_the_channel_says_pending() {
     assert!(claim_next(&mut memory));
     tell_refund(&mut memory, id, Source::QueryResult, Outcome::Failed);
     assert_eq!(memory.next_due(), None);
+}
+
+#[test]
+fn one_refunds_success_does_not_explain_away_a_callback_that_may_be_a_failed_ones() {
+    for (second_answer, issues) in [
+        (
+            Outcome::Succeeded,
+            &[IssueType::LateRefundAfterTerminal][..],
+        ),
+        (Outcome::Failed, &[]),
+    ] {
+        let mut memory = Memory::new("leshouying");
+        let payment = attempt(&mut memory, "P");
+        let paid = Report::new(Source::QueryResult, Outcome::Succeeded);
+        tell_payment(&mut memory, payment, paid.clone());
+        let endings = [("done", Outcome::Succeeded), ("failed", Outcome::Failed)];
+        let [done, failed] = endings.map(|(refund_no, ending)| {
+            let asked = new_refund(refund_no, "P", 50);
+            let created = memory.run(|unit| refunds::create(unit, &asked, false));
+            let id = created.unwrap().object.id;
+            tell_refund(&mut memory, id, Source::CreateResult, Outcome::Pending);
+            tell_refund(&mut memory, id, Source::QueryResult, ending);
+            id
+        });
+        while claim_next(&mut memory) {
+            tell_refund(&mut memory, failed, Source::QueryResult, Outcome::Failed);
+        }
+
+        let notice = Notice::Prompt {
+            trace_no: payment.to_string(),
+            original: None,
+            claim: Some(Claim::RefundSucceeded),
+            sha256: String::new(),
+        };
+        let heard = memory.run(|unit| callbacks::hear(unit, memory::CHANNEL, &notice, None));
+        heard.unwrap();
+        for answer in [Outcome::Failed, second_answer] {
+            let slot = memory.get::<Refund>(failed).slot;
+            assert!(slot.is_due(memory.head.now), "it was given up on");
+            tell_payment(&mut memory, payment, paid.clone());
+            tell_refund(&mut memory, done, Source::QueryResult, Outcome::Succeeded);
+            tell_refund(&mut memory, failed, Source::QueryResult, answer);
+            for claim in memory.claims.clone() {
+                memory.head.now = claim.due_at;
+                memory.run(|unit| claim.weigh(unit)).unwrap();
+            }
+        }
+        assert!(memory.claims.is_empty() && memory.open_issues("P").is_empty());
+        assert_eq!(memory.open_issues("failed"), issues);
+    }
 }
 
 #[test]
