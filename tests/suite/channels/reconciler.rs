@@ -265,3 +265,22 @@ async fn a_merchant_who_polls_does_not_put_off_the_reconcilers_own_query() {
     let next: chrono::DateTime<Utc> = text(&polled["next_query_time"]).parse().unwrap();
     assert!(polled["checkout"].is_object() && next <= Utc::now() + TimeDelta::minutes(10));
 }
+
+#[tokio::test]
+async fn a_node_with_no_public_url_says_so_and_reconciles_every_tenant() {
+    let shop = Shop::unheard(BRISK).await;
+    let other = shop.tenant("other").await;
+    shop.connect(&other, "huifu", Kind::Huifu).await;
+    let tenants = [(&shop.admin, "1.00"), (&other, "2.00")];
+    for (tenant, amount) in tenants {
+        let created = tenant.post("/v1/payments", order(Kind::Huifu, "P1", amount));
+        shop.scan(Kind::Huifu, &created.await.is(201));
+    }
+    for (tenant, amount) in tenants {
+        let paid = eventually("a query finds it paid", async || {
+            Some(tenant.payment("P1").await).filter(|found| found["status"] == "SUCCEEDED")
+        });
+        assert_eq!(paid.await["paid_amount"], amount);
+    }
+    assert!(shop.node.log().contains("with no --public-url"));
+}

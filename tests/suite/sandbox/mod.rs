@@ -2,6 +2,7 @@
 
 mod control;
 mod faults;
+mod fields;
 mod huifu;
 mod huifu_records;
 mod leshouying;

@@ -24,6 +24,8 @@ pub struct Past {
     pub claimed: bool,
     /// The timestamp of its first send.
     stamp: Option<Timestamp>,
+    /// When a refund was last sent, until a node hears a reply.
+    pub unanswered_at: Option<Timestamp>,
 }
 
 impl World<'_> {
@@ -65,6 +67,14 @@ impl World<'_> {
         past.stamp = past.stamp.or((!is_query).then_some(own.stamp));
         let is_same = past.stamp.is_none_or(|first| first == own.stamp);
         assert!(is_same, "{request:?} has a new timestamp");
+        if let Call::Send {
+            kind: Kind::Refund, ..
+        } = request.call
+            && let Some(last) = past.unanswered_at.replace(now)
+        {
+            let has_landed = now - last >= TimeDelta::minutes(5);
+            assert!(has_landed, "{request:?} follows a send still in transit");
+        }
     }
 
     pub fn watch(&mut self) {

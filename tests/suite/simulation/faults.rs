@@ -54,6 +54,8 @@ faults! {
     ReconcilerAway: 5, ALL;
     Paused: 25, ALL;
     CommandRepeated: 20, ALL;
+    /// The merchant refreshes while a create or refund is under way, so the query may arrive first.
+    RefreshRaces: 50, ALL;
 
     RequestLost: 20, ALL;
     /// It arrives after its timeout, and within `pending-after`.

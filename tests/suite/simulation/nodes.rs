@@ -10,7 +10,7 @@ use counterfoil::store::{Stop, Unit};
 use counterfoil::{Error, Result};
 use counterfoil_aggregates::payment::Payment;
 use counterfoil_aggregates::refund::Refund;
-use counterfoil_aggregates::report::{Report, Source};
+use counterfoil_aggregates::report::{Outcome, Report, Source};
 use counterfoil_aggregates::schedule::Action;
 use counterfoil_aggregates::{StreamId, Timestamp};
 use counterfoil_projections::Tracked;
@@ -197,6 +197,9 @@ impl World<'_> {
             return self.call(query, order_key(&ticket.payment));
         }
         let (id, version) = ticket.subject();
+        if !ticket.call.is_query() && reply.outcome != Outcome::Unknown {
+            self.past.entry(id).or_default().unanswered_at = None;
+        }
         let answer = Answer {
             before: Standing {
                 payment: ticket.payment.clone(),

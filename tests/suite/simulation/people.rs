@@ -76,6 +76,12 @@ impl World<'_> {
         self.plan(least, most, Step::Act(act));
     }
 
+    fn race(&mut self, refresh: Act) {
+        if self.dice.hit(Fault::RefreshRaces) {
+            self.intend(0, 0, refresh);
+        }
+    }
+
     pub fn notice_payment(&mut self, payment: &Tracked<Payment>) {
         let id = payment.id;
         if self.dice.chance(20) {
@@ -149,12 +155,14 @@ impl World<'_> {
                 let created = self.commit(|unit| payments::create(unit, asked))?;
                 if let Some(new) = created.ok().filter(|created| created.is_new) {
                     self.dispatch_create(&new.object);
+                    self.race(Act::RefreshPayment(new.object.id));
                 }
             }
             Act::Refund(ref asked, by_operator) => {
                 let created = self.commit(|unit| refunds::create(unit, asked, by_operator))?;
                 if let Some(new) = created.ok().filter(|created| created.is_new) {
                     let payment = self.memory.get(TENANT.stream::<Payment>(&asked.payment_no));
+                    self.race(Act::RefreshRefund(new.object.id));
                     self.send_first(Action::SendRefund, payment, Some(new.object));
                 }
             }

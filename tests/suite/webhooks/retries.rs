@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::receiver::{Answer, Receiver};
 use super::{ALLOW, attempted, drained, hurry, issues_become, subscribe};
+use crate::ledger::steps::Hold;
 use crate::service::{Client, Service, assert_has, eventually, text};
 
 const REPLAY: &str = "/v1/webhooks/shop/replay";
@@ -293,4 +294,26 @@ async fn another_node_takes_over_from_one_that_dies_or_stops_in_mid_call() {
     let _third = service.join(ALLOW).await;
     drained(&service).await;
     assert_eq!((shop.received().len(), shop.ids().len()), (3, 1));
+}
+
+#[tokio::test]
+async fn two_pollers_make_one_message_and_a_stalled_transaction_does_not_hold_it_back() {
+    let (service, shop) = (Service::start_with(ALLOW).await, Receiver::willing().await);
+    let (_node, other) = service.join(ALLOW).await;
+    service.pay("P1", "1.00").await;
+    service.create_refund("R1", "P1", "1.00").await.is(201);
+    subscribe(&service, "shop", &shop.url).await;
+    let stalled = Hold::after(&service, "SELECT txid_current(), count(*) FROM events").await;
+
+    let (path, found) = (
+        "/v1/refunds/R1/query-result",
+        json!({"outcome": "succeeded"}),
+    );
+    let replies = tokio::join!(service.post(path, found.clone()), other.post(path, found));
+    assert_eq!(replies.0.is(200)["version"], replies.1.is(200)["version"]);
+    let first = shop.wait_for(1).await.remove(0);
+    drained(&service).await;
+    assert_eq!(first.json()["type"], "refund.succeeded");
+    assert_eq!(shop.ids().len(), 1);
+    stalled.release().await;
 }
