@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use counterfoil::books::overview::{OverviewRequest, Step};
 
 use crate::load::{Client, drive};
-use crate::rig::{Rig, Server, counterfoil, number, report, timed};
+use crate::rig::{Rig, Server, counterfoil, execute, number, report, timed};
 use crate::stock::{self, TENANT};
 
 const RUN: Duration = Duration::from_secs(1);
@@ -53,6 +53,7 @@ pub async fn run(rig: &Rig) -> Result<()> {
 
 /// The commands that read the whole log. The first leaves the summary behind it.
 async fn replays(url: &str, payments: u64, events: i64) -> Result<()> {
+    execute(url, "TRUNCATE book_mark, book_figures").await?;
     let export = tempfile::NamedTempFile::new()?;
     let exported = File::create(&export)?.into();
     timed(

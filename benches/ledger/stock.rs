@@ -16,7 +16,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::rig::{Rig, execute, number};
+use crate::rig::{Rig, counterfoil, execute, number, timed};
 
 /// The tenant of a stocked database.
 pub const TENANT: &str = "bench";
@@ -54,7 +54,13 @@ pub async fn payments(rig: &Rig, count: u64) -> Result<Stocked> {
         );
         stocking.try_collect::<()>().await?;
         ledger.close().await;
-        // As autovacuum would have left it.
+        // As a running service and autovacuum would have left it.
+        let mut summarizing = counterfoil(&url);
+        timed(
+            summarizing.args(["report", "balances", "--tenant", TENANT]),
+            None,
+        )
+        .await?;
         execute(&url, "VACUUM ANALYZE").await?;
         rig.administer(
             "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = 'stocking'",
