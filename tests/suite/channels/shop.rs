@@ -110,7 +110,7 @@ impl Shop {
             .env("RUST_LOG", "debug");
         self.service.node = Node::spawn(&mut serve).await;
         self.service.admin = self.admin.at(&self.node);
-        self.relay.lock().unwrap().node_url = self.url.clone();
+        self.relay.aim(&self.node);
     }
 
     /// The body of each callback so far.
