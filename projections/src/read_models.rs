@@ -72,6 +72,8 @@ pub struct Difference<R> {
     pub wrong: Vec<R>,
     /// The key and position of each stored row that no stream accounts for.
     pub orphans: Vec<(String, i64)>,
+    /// No row at all was stored in the range.
+    vacant: bool,
 }
 
 impl<R: ReadModel> Difference<R> {
@@ -111,16 +113,21 @@ impl<R: ReadModel> Difference<R> {
         Ok(Self {
             wrong,
             orphans: orphans.collect::<sqlx::Result<_>>()?,
+            vacant: rows.is_empty(),
         })
     }
 
-    fn repair(&self, statement: &mut Statement, spared: &[i64]) -> usize {
+    fn repair(&self, statement: &mut Statement, spared: &[i64], hopeful: bool) -> usize {
         let orphans = self
             .orphans
             .iter()
             .filter(|(_, position)| !spared.contains(position));
         let orphans: Vec<&str> = orphans.map(|(key, _)| key.as_str()).collect();
-        statement.upsert(&self.wrong);
+        if hopeful && self.vacant {
+            statement.insert(&self.wrong);
+        } else {
+            statement.upsert(&self.wrong);
+        }
         statement.delete::<R, _>(&orphans);
         self.wrong.len() + orphans.len()
     }
@@ -134,9 +141,10 @@ pub struct Differences {
 
 impl Differences {
     /// Returns how many rows it changes. Rows at `spared` positions stay, since their streams are unreadable.
-    pub fn repair(&self, statement: &mut Statement, spared: &[i64]) -> usize {
-        self.payments.repair(statement, spared)
-            + self.refunds.repair(statement, spared)
-            + self.issues.repair(statement, spared)
+    /// If `hopeful`, an empty range is filled by plain inserts. They are quicker, and fail if a row strayed from it.
+    pub fn repair(&self, statement: &mut Statement, spared: &[i64], hopeful: bool) -> usize {
+        self.payments.repair(statement, spared, hopeful)
+            + self.refunds.repair(statement, spared, hopeful)
+            + self.issues.repair(statement, spared, hopeful)
     }
 }

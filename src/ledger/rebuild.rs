@@ -5,11 +5,11 @@ use counterfoil_aggregates::schedule::Slot;
 use counterfoil_aggregates::{Policy, StreamId, TenantId};
 use counterfoil_projections::read_models::Rows;
 use counterfoil_projections::slots::{self, SlotRow};
-use counterfoil_projections::stream::Replayed;
 use counterfoil_projections::table::Statement;
 use counterfoil_projections::{State, Stream, Unreadable, directory, stream};
 use foldhash::{HashMap, HashSet};
 use serde::Serialize;
+use sqlx::PgConnection;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Ledger, channels};
@@ -32,10 +32,36 @@ pub struct Rebuilt {
     pub unreadable: Vec<String>,
 }
 
+/// The streams that begin in one range of positions, and their rows.
+#[derive(Default)]
+struct Page {
+    rows: Rows,
+    streams: Vec<Stream>,
+    unreadable: Vec<Unreadable>,
+}
+
+impl Page {
+    async fn read(connection: &mut PgConnection, tenant: TenantId, after: i64) -> Result<Self> {
+        let mut page = Self::default();
+        for replayed in
+            stream::begun_between(connection, tenant, after, after + PAGE_POSITIONS).await?
+        {
+            match replayed {
+                Ok(stream) => {
+                    page.rows.project(&stream);
+                    page.streams.push(stream);
+                }
+                Err(error) => page.unreadable.push(error),
+            }
+        }
+        Ok(page)
+    }
+}
+
 struct Ahead {
-    /// The head's position just before `streams` were read.
+    /// The head's position just before `page` was read.
     head: i64,
-    streams: Vec<Replayed>,
+    page: Page,
 }
 
 impl Ahead {
@@ -53,12 +79,8 @@ impl Ahead {
             .fetch_all(locked.connection())
             .await?;
         let changed: HashSet<StreamId> = since.iter().filter_map(|id| id.parse().ok()).collect();
-        Ok(until <= self.head
-            && !self
-                .streams
-                .iter()
-                .flatten()
-                .any(|stream| changed.contains(&stream.id)))
+        let mut streams = self.page.streams.iter();
+        Ok(until <= self.head && !streams.any(|stream| changed.contains(&stream.id)))
     }
 }
 
@@ -70,12 +92,15 @@ impl Ledger {
             |after| AbortOnDropHandle::new(tokio::spawn(self.clone().read_ahead(tenant, after)));
         let mut reading = read_ahead(0);
         loop {
-            let ahead = reading
-                .await
-                .map_err(|error| Error::Internal(error.to_string()))??;
+            let ahead = reading.await??;
             reading = read_ahead(rebuilt.events + PAGE_POSITIONS);
-            let head =
-                timely(self.rebuild_page(tenant, ahead, &mut policies, &mut rebuilt)).await?;
+            let hoping = self.rebuild_page(tenant, Some(ahead), &mut policies, &mut rebuilt);
+            let head = match timely(hoping).await {
+                Err(Error::Rejected(_)) => {
+                    timely(self.rebuild_page(tenant, None, &mut policies, &mut rebuilt)).await?
+                }
+                outcome => outcome?,
+            };
             progress(rebuilt.events, head);
             if rebuilt.events == head {
                 return self.reset_books(tenant).await.map(|()| rebuilt);
@@ -89,25 +114,17 @@ impl Ledger {
             let mut connection = self.store.pool().acquire().await?;
             let head = sqlx::query_scalar("SELECT position FROM tenant_head WHERE tenant_id = $1");
             let head = head.bind(tenant.0).fetch_one(&mut *connection).await?;
-            Ok(Ahead {
-                head,
-                streams: stream::begun_between(
-                    &mut connection,
-                    tenant,
-                    after,
-                    after + PAGE_POSITIONS,
-                )
-                .await?,
-            })
+            let page = Page::read(&mut connection, tenant, after).await?;
+            Ok(Ahead { head, page })
         })
         .await
     }
 
-    /// Returns the head's position.
+    /// Returns the head's position. Only a second try has no `ahead`, and takes nothing for granted.
     async fn rebuild_page(
         &self,
         tenant: TenantId,
-        ahead: Ahead,
+        ahead: Option<Ahead>,
         policies: &mut HashMap<String, Policy>,
         rebuilt: &mut Rebuilt,
     ) -> Result<i64> {
@@ -117,22 +134,15 @@ impl Ledger {
             rebuilt.events,
             head.position.min(rebuilt.events + PAGE_POSITIONS),
         );
-        let page = if ahead.is_current(&mut locked, until).await? {
-            ahead.streams
-        } else {
-            stream::begun_between(locked.connection(), tenant, after, until).await?
+        let hopeful = ahead.is_some();
+        let Page {
+            rows,
+            streams,
+            unreadable,
+        } = match ahead {
+            Some(ahead) if ahead.is_current(&mut locked, until).await? => ahead.page,
+            _ => Page::read(locked.connection(), tenant, after).await?,
         };
-        let (mut rows, mut streams, mut unreadable) =
-            (Rows::default(), Vec::new(), Vec::<Unreadable>::new());
-        for replayed in page {
-            match replayed {
-                Ok(stream) => {
-                    rows.project(&stream);
-                    streams.push(stream);
-                }
-                Err(error) => unreadable.push(error),
-            }
-        }
         // The first and last pages also sweep the rows whose positions are outside the log.
         let low = if after == 0 { i64::MIN } else { after };
         let high = if until == head.position {
@@ -146,11 +156,10 @@ impl Ledger {
             .iter()
             .map(|error| error.stream_position)
             .collect();
-        rebuilt.rows_repaired += differences.repair(&mut statement, &spared);
-        rebuilt.streams += streams.len();
+        let repaired = differences.repair(&mut statement, &spared, hopeful);
+        let replayed = streams.len();
         let lost = self.lost_slots(&mut locked, policies, streams).await?;
         statement.upsert(&lost);
-        rebuilt.rescheduled += lost.len();
         if statement.is_empty() {
             locked.release().await?;
         } else {
@@ -158,6 +167,9 @@ impl Ledger {
             locked.commit().await?;
         }
         rebuilt.events = until;
+        rebuilt.streams += replayed;
+        rebuilt.rows_repaired += repaired;
+        rebuilt.rescheduled += lost.len();
         rebuilt
             .unreadable
             .extend(unreadable.iter().map(Unreadable::to_string));

@@ -257,6 +257,12 @@ async fn a_rebuild_that_is_killed_half_way_is_run_again_beside_live_traffic() {
         .await;
     assert_eq!(rows, (orders + 1 + live.get()).to_string());
     assert_read_models_equal_a_replay(&service).await;
+
+    let strays_from_an_empty_page = "DELETE FROM payment_transaction WHERE payment_no <> 'P0';
+                                     UPDATE payment_transaction SET position = 999999";
+    service.execute(strays_from_an_empty_page).await;
+    service.cli(&["rebuild"]).await.exits(0);
+    assert_read_models_equal_a_replay(&service).await;
 }
 
 #[tokio::test]
