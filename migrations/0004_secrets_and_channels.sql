@@ -26,18 +26,18 @@ CREATE TABLE checkout (
     PRIMARY KEY (aggregate_id, tenant_id)
 );
 
--- Successes that callbacks claimed, until queries have had their chance to bear them out.
-CREATE TABLE claimed_success (
+-- What callbacks claimed, until queries have had their chance to bear it out.
+CREATE TABLE callback_claim (
     tenant_id      uuid NOT NULL,
     id             uuid NOT NULL,
     aggregate_id   uuid NOT NULL,
     due_at         timestamptz NOT NULL,
     asked_again_at timestamptz,
-    of_refund      boolean NOT NULL,
+    claim          text NOT NULL,
     PRIMARY KEY (id, tenant_id)
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000, autovacuum_vacuum_cost_delay = 0);
 
-CREATE INDEX claimed_success_by_time ON claimed_success (due_at, tenant_id);
+CREATE INDEX callback_claim_by_time ON callback_claim (due_at, tenant_id);
 
 -- Each channel's last day of calls and rejected callbacks: 24 rows, reused by the hour of the day.
 CREATE TABLE channel_tally (

@@ -155,7 +155,9 @@ impl Slot {
     }
 
     pub fn prompt(&mut self, query: Action, now: Timestamp) {
-        (self.prompt, self.owed_since) = (Some(query), Some(now));
+        // A confirm has no callback, so nothing else would bring its query back.
+        let kept = self.prompt.filter(|owed| *owed == Action::QueryConfirm);
+        (self.prompt, self.owed_since) = (kept.or(Some(query)), Some(now));
         self.prompted_at.get_or_insert(now);
     }
 

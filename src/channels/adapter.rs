@@ -115,11 +115,13 @@ pub enum Notice {
     Nothing,
 }
 
-/// A success that a prompt asserts, and that queries must bear out.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What a callback asserts, and queries must bear out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum Claim {
     PaymentSucceeded,
     RefundSucceeded,
+    RefundFailed,
 }
 
 /// A callback that failed verification. Nothing in it may be stored.

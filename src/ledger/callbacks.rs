@@ -76,7 +76,8 @@ pub fn hear(
                 }
                 (Some((id, _)), _) | (None, Some(id)) => (id, id),
                 (None, None) => {
-                    let of_refund = original.is_some() || *claim == Some(Claim::RefundSucceeded);
+                    let of_refund = original.is_some()
+                        || claim.is_some_and(|claim| claim != Claim::PaymentSucceeded);
                     return not_found(unit, channel, trace_no, of_refund, None);
                 }
             };
@@ -86,11 +87,10 @@ pub fn hear(
             hear_payment(unit, payment, note)?;
             claims::prompt_all(unit, payment)?;
             match claim {
-                Some(claim) => claims::note(
-                    unit,
-                    subject,
-                    subject != payment || *claim == Claim::RefundSucceeded,
-                ),
+                Some(Claim::PaymentSucceeded) if subject != payment => {
+                    claims::note(unit, subject, Claim::RefundSucceeded)
+                }
+                Some(claim) => claims::note(unit, subject, *claim),
                 None => Ok(()),
             }
         }

@@ -173,7 +173,11 @@ impl Ledger {
         record: impl Fn() -> F,
     ) {
         for pause in RECORD_AGAIN_AFTER {
-            let may_pass = matches!(error, Error::Unavailable(_) | Error::Overloaded);
+            // Citus reports a worker's passing trouble as it does a bad row.
+            let may_pass = matches!(
+                error,
+                Error::Unavailable(_) | Error::Overloaded | Error::Rejected(_)
+            );
             if !may_pass || !self.rest(pause).await {
                 break;
             }

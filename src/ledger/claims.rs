@@ -1,4 +1,4 @@
-//! A success that a callback only claims. Queries get two chances to bear it out, then it is an issue.
+//! What a callback only claims. Queries get two chances to bear it out; then a claimed success is an issue.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ use counterfoil_aggregates::schedule::Action;
 use counterfoil_aggregates::transfer::TransferStatus;
 use counterfoil_aggregates::{StreamId, TenantId, Timestamp};
 use counterfoil_projections::table::{Statement, Table, Working};
-use counterfoil_projections::{Tracked, table};
+use counterfoil_projections::{Tracked, table, word_columns};
 use futures::future::join_all;
 use sqlx::Row;
 use sqlx::postgres::PgRow;
@@ -18,24 +18,27 @@ use uuid::Uuid;
 use super::consequences::{Object, raise};
 use super::refresh::prompt;
 use super::{BULK_AT_ONCE, Ledger};
+use crate::channels::Claim;
 use crate::store::{Origin, Stop, Unit, timely};
 use crate::{Error, Result};
 
+word_columns!(Claim);
+
 table! {
-    "claimed_success", key "id";
+    "callback_claim", key "id";
     #[derive(Clone)]
-    pub struct ClaimedSuccess {
+    pub struct CallbackClaim {
         pub id: Uuid,
         /// The payment, or the refund if the callback named one.
         pub aggregate_id: Uuid,
-        pub of_refund: bool,
+        pub claim: Claim,
         pub due_at: Timestamp,
         pub asked_again_at: Option<Timestamp>,
     }
 }
 
 /// A claim's row as it should be, or `None` to delete it.
-pub struct Change(pub Uuid, pub Option<ClaimedSuccess>);
+pub struct Change(pub Uuid, pub Option<CallbackClaim>);
 
 impl Working for Change {
     fn write(changes: Vec<Self>, statement: &mut Statement) {
@@ -46,7 +49,7 @@ impl Working for Change {
             .map(|(id, _)| *id)
             .collect();
         statement.upsert(&latest.into_values().flatten().collect::<Vec<_>>());
-        statement.delete::<ClaimedSuccess, _>(&settled);
+        statement.delete::<CallbackClaim, _>(&settled);
     }
 }
 
@@ -74,11 +77,11 @@ pub(super) fn prompt_all(unit: &mut Unit, id: StreamId) -> Result<(), Stop> {
     Ok(())
 }
 
-pub(super) fn note(unit: &mut Unit, subject: StreamId, of_refund: bool) -> Result<(), Stop> {
-    let claim = ClaimedSuccess {
+pub(super) fn note(unit: &mut Unit, subject: StreamId, claim: Claim) -> Result<(), Stop> {
+    let claim = CallbackClaim {
         id: Uuid::new_v4(),
         aggregate_id: subject.0,
-        of_refund,
+        claim,
         due_at: unit.now,
         asked_again_at: None,
     };
@@ -88,7 +91,7 @@ pub(super) fn note(unit: &mut Unit, subject: StreamId, of_refund: bool) -> Resul
     Ok(())
 }
 
-impl ClaimedSuccess {
+impl CallbackClaim {
     /// The payment concerned, unless the ledger agrees with the claim by now.
     fn doubted(&self, unit: &mut Unit) -> Result<Option<Tracked<Payment>>, Stop> {
         let subject = StreamId(self.aggregate_id);
@@ -97,13 +100,20 @@ impl ClaimedSuccess {
             unit.id::<Payment>(&refund.terms.payment_no)
         });
         let payment = unit.get::<Payment>(id)?;
-        let is_borne_out = match refund {
-            Some(refund) => refund.transfer.status == TransferStatus::Succeeded,
+        let is_borne_out = match (self.claim, refund) {
+            (Claim::PaymentSucceeded, _) => payment.paid.is_some(),
+            (Claim::RefundSucceeded, Some(refund)) => {
+                refund.transfer.status == TransferStatus::Succeeded
+            }
             // With no refund named, it may be a late success of one that we failed.
-            None if self.of_refund => {
+            (Claim::RefundSucceeded, None) => {
                 has_refund(&payment, Standing::Spent) && !has_refund(&payment, Standing::Released)
             }
-            None => payment.paid.is_some(),
+            // Only a succeeded refund has no query to come.
+            (Claim::RefundFailed, Some(refund)) => {
+                refund.transfer.status != TransferStatus::Succeeded || refund.transfer.reversed
+            }
+            (Claim::RefundFailed, None) => !has_refund(&payment, Standing::Spent),
         };
         Ok((!is_borne_out).then_some(payment))
     }
@@ -126,6 +136,10 @@ impl ClaimedSuccess {
             return Ok(());
         };
         // A channel's queries may lag behind its callbacks.
+        if self.claim == Claim::RefundFailed {
+            unit.keep(Change(self.id, None));
+            return prompt_all(unit, payment.id);
+        }
         let Some(asked_at) = self.asked_again_at else {
             self.wait(unit, Some(unit.now));
             return prompt_all(unit, payment.id);
@@ -145,7 +159,7 @@ impl ClaimedSuccess {
             // It may be that refund's callback, delivered again.
             return Ok(());
         }
-        let finding = if self.of_refund {
+        let finding = if self.claim == Claim::RefundSucceeded {
             let detail = "A callback says that a refund of the payment succeeded, and queries find none that did.";
             Finding::new(IssueType::RefundNotFound, detail)
         } else {
@@ -167,14 +181,14 @@ impl Ledger {
     /// Weighs the claims that are due, a page at a time, until none is or the node stops.
     pub async fn weigh_claims(&self) -> Result<()> {
         let sql = format!(
-            "SELECT {}, tenant_id FROM claimed_success WHERE due_at <= now() ORDER BY due_at LIMIT {BULK_AT_ONCE}",
-            ClaimedSuccess::select_list()
+            "SELECT {}, tenant_id FROM callback_claim WHERE due_at <= now() ORDER BY due_at LIMIT {BULK_AT_ONCE}",
+            CallbackClaim::select_list()
         );
         while !self.stopping.is_cancelled() {
             let query = sqlx::query(&sql).try_map(|row: PgRow| {
                 Ok((
                     TenantId(row.try_get("tenant_id")?),
-                    ClaimedSuccess::read(&row)?,
+                    CallbackClaim::read(&row)?,
                 ))
             });
             let due = timely(async { Ok(query.fetch_all(self.store.pool()).await?) }).await?;

@@ -49,7 +49,7 @@ pub fn command<A: Object>(
     let now = unit.now;
     let object = unit.schedule::<A>(id, policy, |slot| {
         slot.has_issues |= !findings.is_empty();
-        slot.prompt = slot.prompt.or(query_again);
+        slot.prompt = query_again.or(slot.prompt);
         if let Some(query) = query_now {
             slot.prompt(query, now);
         }

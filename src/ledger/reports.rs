@@ -17,7 +17,8 @@ use super::channels::{self, policy_of};
 use super::consequences::{Object, command};
 use super::input::{Amount, CurrencyCode, Text, Time, Words, owned};
 use super::views::{PaymentView, RefundView};
-use super::{Caller, Ledger};
+use super::{Caller, Ledger, claims};
+use crate::channels::Claim;
 use crate::store::{Stop, Unit};
 use crate::{Error, Result};
 
@@ -147,6 +148,9 @@ pub fn hear_payment(
 /// The caller has made sure that the report came through the refund's own channel.
 pub fn hear_refund(unit: &mut Unit, id: StreamId, report: Report) -> Result<Tracked<Refund>, Stop> {
     let refund = unit.get::<Refund>(id)?;
+    if (report.source(), report.outcome) == (Source::Callback, Outcome::Failed) {
+        claims::note(unit, id, Claim::RefundFailed)?;
+    }
     hear(
         unit,
         &refund,

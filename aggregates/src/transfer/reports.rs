@@ -25,8 +25,8 @@ impl Transfer {
         match report.outcome {
             Outcome::Succeeded => self.judge_success(report, signs),
             Outcome::Pending => {
-                // We failed it, yet the channel may still pay, days from now.
-                if is_query && self.status == TransferStatus::Failed {
+                // The channel has not finished with it, and may yet pay or reverse it, days from now.
+                if is_query && !self.is_in_flight() {
                     signs.push(Sign::QueryAgain);
                 }
                 self.judge_pending(report)

@@ -66,7 +66,7 @@ pub fn read(
         (Subject::Payment, Outcome::Succeeded) => describe_payment(fields, &mut report),
         (Subject::Refund, Outcome::Succeeded) => {
             // A refund with no amount counts as the amount asked, so a garbled one must not pass as none.
-            let amount = fields.text("ord_amt").or(fields.text("actual_ref_amt"));
+            let amount = fields.text("actual_ref_amt").or(fields.text("ord_amt"));
             let money =
                 amount.map(|text| money(&text).ok_or_else(|| message.no_answer(BAD_AMOUNT)));
             report.money = money.transpose()?;

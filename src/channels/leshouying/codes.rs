@@ -59,6 +59,8 @@ pub fn claim(callback: &Fields) -> Option<Claim> {
         || result.contains("REFUND");
     if !callback.is("return_code", "SUCCESS") {
         None
+    } else if is_refund && result.ends_with("FAIL") {
+        Some(Claim::RefundFailed)
     } else if is_refund {
         result
             .ends_with("SUCCESS")

@@ -205,7 +205,11 @@ async fn a_callback_is_only_a_prompt_and_a_refunds_is_no_payment() {
             json!({"trade_type": "2"}),
             Some(Claim::RefundSucceeded),
         ),
-        ("TRADE_REFUND_FAIL", json!({"o_trade_no": "T0"}), None),
+        (
+            "TRADE_REFUND_FAIL",
+            json!({"o_trade_no": "T0"}),
+            Some(Claim::RefundFailed),
+        ),
         ("PAY_FAIL", json!({}), None),
     ];
     for (result, more, expected) in cases {

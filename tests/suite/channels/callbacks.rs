@@ -288,7 +288,7 @@ async fn a_leshouying_success_that_queries_do_not_bear_out_is_an_issue_even_acro
     .await;
     shop.scan(Kind::Leshouying, &lagging);
     eventually("every claim is settled", async || {
-        (shop.sql("SELECT count(*) FROM claimed_success").await == "0").then_some(())
+        (shop.sql("SELECT count(*) FROM callback_claim").await == "0").then_some(())
     })
     .await;
     assert!(

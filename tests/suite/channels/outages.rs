@@ -89,6 +89,20 @@ async fn an_answer_that_cannot_be_recorded_is_still_a_201_and_is_recorded_later(
 }
 
 #[tokio::test]
+async fn an_answer_that_the_database_rejects_for_a_while_is_recorded_later() {
+    let shop = Shop::unheard(PATIENT).await;
+    shop.execute(
+        "ALTER TABLE payment_transaction ADD CONSTRAINT unwell CHECK (status = 'CREATED')",
+    )
+    .await;
+    let created = shop.order(Kind::Huifu, "P1", "1.00").await;
+    assert_eq!(created["status"], "CREATED");
+    shop.execute("ALTER TABLE payment_transaction DROP CONSTRAINT unwell")
+        .await;
+    assert!(shop.reaches("payments/P1", "PREPAY_CREATED").await["checkout"].is_object());
+}
+
+#[tokio::test]
 async fn a_callback_is_acknowledged_only_once_it_is_committed() {
     let shop = Shop::called_back(PATIENT).await;
     let huifu = shop.channel(Kind::Huifu);

@@ -64,7 +64,12 @@ impl World<'_> {
             (Manner::Leshouying, Some(refund)) => {
                 // Which of the two its number names is not known.
                 let trace_no = self.dice.pick(&[&order, &refund]).clone();
-                prompt(trace_no, Some(order), claim(Claim::RefundSucceeded))
+                let failed = (report.outcome == Outcome::Failed).then_some(Claim::RefundFailed);
+                prompt(
+                    trace_no,
+                    Some(order),
+                    claim(Claim::RefundSucceeded).or(failed),
+                )
             }
             (_, None) => Notice::Payment {
                 trace_no: order,

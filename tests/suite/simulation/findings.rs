@@ -9,6 +9,7 @@ use counterfoil_aggregates::issue::IssueType;
 use counterfoil_aggregates::payment::{Payment, PaymentStatus, Settlement};
 use counterfoil_aggregates::refund::Refund;
 use counterfoil_aggregates::report::{Outcome, Report, Source};
+use counterfoil_aggregates::schedule::Action;
 use counterfoil_aggregates::transfer::TransferStatus;
 use counterfoil_projections::Tracked;
 use serde_json::json;
@@ -75,6 +76,55 @@ fn a_failed_refund_is_queried_for_as_long_as_the_channel_says_pending() {
     assert!(claim_next(&mut memory));
     tell_refund(&mut memory, id, Source::QueryResult, Outcome::Failed);
     assert_eq!(memory.next_due(), None);
+}
+
+#[test]
+fn a_reversal_is_found_though_the_first_query_lags_behind_its_callback() {
+    for stale in [Outcome::Succeeded, Outcome::Pending, Outcome::NotFound] {
+        let mut memory = Memory::new("huifu");
+        let payment = attempt(&mut memory, "P");
+        let paid = Report::new(Source::QueryResult, Outcome::Succeeded);
+        tell_payment(&mut memory, payment, paid);
+        let asked = new_refund("R", "P", 100);
+        let created = memory.run(|unit| refunds::create(unit, &asked, false));
+        let id = created.unwrap().object.id;
+        tell_refund(&mut memory, id, Source::CreateResult, Outcome::Succeeded);
+        tell_refund(&mut memory, id, Source::Callback, Outcome::Failed);
+        assert!(claim_next(&mut memory));
+        tell_refund(&mut memory, id, Source::QueryResult, stale);
+
+        for claim in memory.claims.clone() {
+            memory.head.now = claim.due_at;
+            memory.run(|unit| claim.weigh(unit)).unwrap();
+        }
+        let slot = memory.get::<Refund>(id).slot;
+        assert!(slot.is_due(memory.head.now), "it was given up on");
+        tell_refund(&mut memory, id, Source::QueryResult, Outcome::Failed);
+        assert_eq!(memory.open_issues("R"), [IssueType::RefundReversed]);
+        assert!(memory.claims.is_empty());
+    }
+}
+
+#[test]
+fn a_refresh_does_not_end_the_watch_on_a_failed_confirm_that_is_still_pending() {
+    let mut memory = Memory::new("huifu");
+    let id = attempt(&mut memory, "delayed");
+    let paid = Report::new(Source::Callback, Outcome::Succeeded);
+    tell_payment(&mut memory, id, paid);
+    let confirmed = memory.run(|unit| payments::confirm(unit, id, &Default::default()));
+    let seen_version = Some(confirmed.unwrap().object.version);
+    let answer = |outcome| Report {
+        seen_version,
+        ..Report::new(Source::ConfirmQueryResult, outcome)
+    };
+    memory.head.now += TimeDelta::hours(1);
+    let failed_at = tell_payment(&mut memory, id, answer(Outcome::Failed)).updated_at;
+    while memory.head.now < failed_at + TimeDelta::days(2) {
+        assert!(claim_next(&mut memory), "it was given up on");
+        tell_payment(&mut memory, id, answer(Outcome::Pending));
+    }
+    let prompted = memory.run(|unit| refresh::prompt_payment(unit, id));
+    assert_eq!(prompted.unwrap().slot.action, Some(Action::QueryConfirm));
 }
 
 #[test]

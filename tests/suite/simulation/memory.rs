@@ -5,7 +5,7 @@ use std::collections::btree_map::Entry;
 
 use counterfoil::Result;
 use counterfoil::ledger::channels::configure;
-use counterfoil::ledger::claims::{Change, ClaimedSuccess};
+use counterfoil::ledger::claims::{CallbackClaim, Change};
 use counterfoil::ledger::payments::NewPayment;
 use counterfoil::ledger::refunds::NewRefund;
 use counterfoil::store::{Batch, Head, Origin, Stop, Streams, Unit};
@@ -29,7 +29,7 @@ pub struct Memory {
     pub head: Head,
     pub log: Vec<StoredEvent>,
     /// The table of successes that callbacks have only claimed.
-    pub claims: Vec<ClaimedSuccess>,
+    pub claims: Vec<CallbackClaim>,
     streams: Streams,
     origin: Origin,
 }

@@ -119,9 +119,7 @@ impl Channel {
             return self.denial.into();
         };
         let transfer = &mut self.transfers[index];
-        let may_be_stale =
-            transfer.state != TransferState::Reversed && now < transfer.changed_at + STALE_FOR;
-        let is_stale = may_be_stale && dice.hit(Fault::StaleAnswer);
+        let is_stale = now < transfer.changed_at + STALE_FOR && dice.hit(Fault::StaleAnswer);
         let lie = match transfer.state {
             TransferState::Working | TransferState::Hung if is_stale => self.denial,
             _ if is_stale => Outcome::Pending,
