@@ -110,3 +110,9 @@ CREATE INDEX payment_by_moved_at ON payment_transaction
     USING brin ((coalesce(occurred_at, paid_at)) timestamptz_minmax_multi_ops) WITH (autosummarize = on);
 CREATE INDEX refund_by_moved_at ON order_refund
     USING brin ((coalesce(occurred_at, concluded_at)) timestamptz_minmax_multi_ops) WITH (autosummarize = on);
+
+-- Successes that were learned of late, perhaps after their day's statement.
+CREATE INDEX payment_learned_late ON payment_transaction (tenant_id, paid_at)
+    WHERE paid_at - occurred_at > interval '1 minute';
+CREATE INDEX refund_learned_late ON order_refund (tenant_id, concluded_at)
+    WHERE concluded_at - occurred_at > interval '1 minute';

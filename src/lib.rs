@@ -14,6 +14,7 @@ pub mod outbound;
 pub mod reconciler;
 pub mod sandbox;
 pub mod secrets;
+mod spreadsheet;
 pub mod statements;
 pub mod store;
 pub mod webhooks;

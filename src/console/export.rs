@@ -15,12 +15,8 @@ use rust_decimal::Decimal;
 
 use super::visit;
 use crate::ledger::Ledger;
+use crate::spreadsheet::{BYTE_ORDER_MARK, inert, lines};
 use crate::{Error, Result};
-
-/// Without it, Excel reads Chinese in the system's code page.
-const BYTE_ORDER_MARK: &str = "\u{feff}";
-/// A spreadsheet shows a longer run of digits as 4.2E+27, and keeps only 15 of them.
-const MAX_PLAIN_DIGITS: usize = 11;
 
 pub enum Cell {
     Text(String),
@@ -42,8 +38,7 @@ impl Cell {
 
     fn written(self, zone: Tz) -> String {
         match self {
-            Self::Text(text) if is_misread(&text) => format!("'{text}"),
-            Self::Text(text) => text,
+            Self::Text(text) => inert(&text).into_owned(),
             Self::Number(Some(number)) => number.to_string(),
             Self::Time(Some(time)) => {
                 let time = time.with_timezone(&zone);
@@ -52,25 +47,6 @@ impl Cell {
             Self::Number(None) | Self::Time(None) => String::new(),
         }
     }
-}
-
-/// Whether a spreadsheet would run it as a formula, or take it for a number and lose digits.
-fn is_misread(text: &str) -> bool {
-    let is_digits = text.bytes().all(|byte| byte.is_ascii_digit());
-    let signs = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
-    text.trim_start().starts_with(signs)
-        || (is_digits && (text.len() > MAX_PLAIN_DIGITS || text.starts_with('0')))
-}
-
-fn lines(records: impl Iterator<Item = impl Iterator<Item = String>>) -> Vec<u8> {
-    // Quoted throughout, so that a spreadsheet that splits at semicolons cannot begin a cell mid-text.
-    let mut writer = csv::WriterBuilder::new()
-        .quote_style(csv::QuoteStyle::Always)
-        .from_writer(Vec::new());
-    for record in records {
-        writer.write_record(record).expect("memory takes any write");
-    }
-    writer.into_inner().expect("memory takes any write")
 }
 
 /// Every row that fits a filter, newest first. A failure part-way breaks the download, and never just ends it.

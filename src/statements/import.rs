@@ -201,8 +201,10 @@ impl Importing {
             zone: self.zone,
             id: id.fetch_one(&mut *connection).await?,
             merchant_id: self.asked.merchant_id.as_ref().map(|id| id.as_str()),
+            has_every_merchant: scope.merchants.is_empty()
+                || scope.merchants.len() == self.channel.merchants.len(),
         };
-        matching.run(connection, import.rows).await?;
+        matching.run(connection).await?;
         let filed = Filed {
             id: matching.id,
             imported_at: None,

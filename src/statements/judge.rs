@@ -104,6 +104,10 @@ pub(super) fn findings(rows: &[&StatementRow], ours: Option<&Ours>) -> Vec<Findi
         row => reversed.last().or(failed.last()).or(row),
     };
     match verdict {
+        // Unlike a refund, a payment is listed again once it is done.
+        Some(row) if row.kind == Kind::Payment && row.status == Some(Status::Pending) => {
+            findings.extend(status(row, ours).or_else(|| ledger_only(rows, ours)))
+        }
         Some(row) => findings.extend(status(row, ours)),
         None => findings.extend(ledger_only(rows, ours)),
     }

@@ -3,6 +3,8 @@
 //! Almost every row agrees with a payment of the same day and needs no more. The rest are `odd`, and are
 //! indexed by number, so that a review finds all that any file says of that number.
 
+use std::collections::BTreeSet;
+
 use chrono::{DateTime, NaiveDate};
 use chrono_tz::Tz;
 use counterfoil_aggregates::statement::{Coverage, Scope};
@@ -28,9 +30,11 @@ pub(super) struct Matching<'a> {
     pub id: i64,
     /// The merchant of every row, if the caller named one.
     pub merchant_id: Option<&'a str>,
+    /// The file leaves out none of the channel's merchants.
+    pub has_every_merchant: bool,
 }
 
-const TENANT_ROWS: &str = "statement_row.tenant_id = $1";
+pub(super) const TENANT_ROWS: &str = "statement_row.tenant_id = $1";
 const IMPORT_ROWS: &str =
     "statement_row.tenant_id = $1 AND statement_row.id > $3 AND statement_row.id < $4";
 const IN_SCOPE: &str =
@@ -95,16 +99,23 @@ fn objects(kind: Kind, condition: &str) -> String {
     )
 }
 
-/// Whatever moved money on the file's days. `$6` holds their starts, and then their end.
-fn moved_on_these_days() -> String {
-    let within = |time| format!("{time} >= ($6)[1] AND {time} < ($6)[cardinality($6)]");
-    let payments = objects(Kind::Payment, &within("coalesce(occurred_at, paid_at)"));
-    let refunds = within("coalesce(occurred_at, concluded_at)");
+/// Whatever moved money and meets a condition, which is given the column of when that was recorded.
+pub(super) fn moved(condition: impl Fn(&str) -> String) -> String {
+    let payments = objects(Kind::Payment, &condition("paid_at"));
+    let refunds = condition("concluded_at");
     let refunds = objects(
         Kind::Refund,
         &format!("status = 'SUCCEEDED' AND NOT reversed AND {refunds}"),
     );
     format!("{payments} UNION ALL {refunds}")
+}
+
+/// `$6` holds the starts of the file's days, and then their end.
+fn moved_on_these_days() -> String {
+    moved(|recorded_at| {
+        let time = format!("coalesce(occurred_at, {recorded_at})");
+        format!("{time} >= ($6)[1] AND {time} < ($6)[cardinality($6)]")
+    })
 }
 
 /// One staged row's payment or refund, of whatever day: by trace number, then number, serial and reference.
@@ -146,12 +157,14 @@ fn looked_up() -> String {
 }
 
 impl Matching<'_> {
-    pub async fn run(&self, connection: &mut PgConnection, rows: u64) -> Result<()> {
+    pub async fn run(&self, connection: &mut PgConnection) -> Result<()> {
         self.withdraw_replaced(connection).await?;
         self.insert_listed(connection).await?;
-        self.insert_unlisted(connection, rows).await?;
+        self.insert_unlisted(connection, &moved_on_these_days(), &[self.id])
+            .await?;
         self.mark_namesakes(connection).await?;
         self.mark_on_their_own_days(connection).await?;
+        self.check_latecomers(connection).await?;
         let queue = format!(
             "INSERT INTO statement_review (tenant_id, channel, business_no)
              SELECT $1, $2, business_no FROM statement_row WHERE {TENANT_ROWS} AND channel = $2 AND odd
@@ -169,10 +182,18 @@ impl Matching<'_> {
             through,
             ..
         } = self.scope;
+        // A row that is nobody's may be another merchant's, unless this file has it too.
+        let is_ours = match self.has_every_merchant {
+            true => "true",
+            false => {
+                "(merchant_id IS NOT NULL OR position IS NOT NULL OR (kind, business_no) IN (
+                    SELECT kind, coalesce(number, serial, reference) FROM statement_staging WHERE tenant_id = $1))"
+            }
+        };
         let withdraw = format!(
             "WITH withdrawn AS (
                 DELETE FROM statement_row
-                WHERE {IMPORT_ROWS} AND day >= $5 AND day < $5 + cardinality($6) - 1 AND {IN_SCOPE}
+                WHERE {IMPORT_ROWS} AND day >= $5 AND day < $5 + cardinality($6) - 1 AND {IN_SCOPE} AND {is_ours}
                 RETURNING business_no, odd
              )
              INSERT INTO statement_review (tenant_id, channel, business_no)
@@ -233,17 +254,27 @@ impl Matching<'_> {
         Ok(())
     }
 
-    /// Each is kept even if another day lists it, since that day's file may yet be replaced.
-    async fn insert_unlisted(&self, connection: &mut PgConnection, rows: u64) -> Result<()> {
-        let moved = moved_on_these_days();
+    /// Adds a row for each of `moved` that none of these imports has on its day.
+    /// It is kept even if another day lists it, since that day's file may yet be replaced.
+    pub(super) async fn insert_unlisted(
+        &self,
+        connection: &mut PgConnection,
+        moved: &str,
+        imports: &[i64],
+    ) -> Result<()> {
+        let spans = imports
+            .iter()
+            .map(|id| format!("(id > {id} AND id < {})", id + ID_SPAN));
+        let spans = Vec::from_iter(spans).join(" OR ");
+        let last = format!("SELECT coalesce(max(id), $3) FROM statement_row WHERE {IMPORT_ROWS}");
         let insert = format!(
             "INSERT INTO statement_row (
                 tenant_id, id, channel, kind, amount, currency, merchant_id, business_no, position, moved_at, day, agrees, odd)
-             SELECT $1, $3 + {rows} + row_number() OVER (ORDER BY position), $2, kind, amount, currency, merchant_id,
+             SELECT $1, ({last}) + row_number() OVER (ORDER BY position), $2, kind, amount, currency, merchant_id,
                 business_no, position, moved_at, day, false, true
              FROM (SELECT *, $5 + width_bucket(moved_at, $6) - 1 AS day FROM ({moved}) moved WHERE {IN_SCOPE}) ours
              WHERE NOT EXISTS (
-                SELECT FROM statement_row WHERE {IMPORT_ROWS} AND position = ours.position AND day = ours.day)"
+                SELECT FROM statement_row WHERE {TENANT_ROWS} AND ({spans}) AND position = ours.position AND day = ours.day)"
         );
         self.query(&insert, self.id).execute(connection).await?;
         Ok(())
@@ -264,30 +295,17 @@ impl Matching<'_> {
 
     /// What this file lists out of its day may be listed on its own day too.
     async fn mark_on_their_own_days(&self, connection: &mut PgConnection) -> Result<()> {
-        const QUARTER_HOUR: i64 = 900;
         let odd = format!(
-            "FROM statement_row WHERE {TENANT_ROWS} AND channel = $2 AND odd AND id > {}",
+            "statement_row WHERE {TENANT_ROWS} AND channel = $2 AND odd AND id > {}",
             self.id
         );
-        // Every zone's midnight falls on a quarter of an hour.
-        let quarters = format!(
-            "SELECT DISTINCT floor(extract(epoch FROM moved_at) / {QUARTER_HOUR})::bigint
-             {odd} AND line IS NOT NULL AND moved_at IS NOT NULL"
-        );
-        let mut days: Vec<NaiveDate> = Vec::new();
-        for row in self
-            .query(&quarters, self.id)
-            .fetch_all(&mut *connection)
-            .await?
-        {
-            let time = DateTime::from_timestamp(row.try_get::<i64, _>(0)? * QUARTER_HOUR, 0);
-            days.extend(time.map(|time| day_of(time, self.zone)));
-        }
-        let (Some(first), Some(last)) = (days.iter().min(), days.iter().max()) else {
+        let listed = format!("{odd} AND line IS NOT NULL AND moved_at IS NOT NULL");
+        let days = self.days_moved(connection, &listed).await?;
+        let (Some(first), Some(last)) = (days.first(), days.last()) else {
             return Ok(());
         };
         let mark = format!(
-            "UPDATE statement_row SET odd = true WHERE {IMPORT_ROWS} AND NOT odd AND business_no IN (SELECT business_no {odd})"
+            "UPDATE statement_row SET odd = true WHERE {IMPORT_ROWS} AND NOT odd AND business_no IN (SELECT business_no FROM {odd})"
         );
         for other in imports::between(
             &mut *connection,
@@ -307,8 +325,27 @@ impl Matching<'_> {
         Ok(())
     }
 
+    /// The days of `moved_at` in these rows.
+    pub(super) async fn days_moved(
+        &self,
+        connection: &mut PgConnection,
+        rows: &str,
+    ) -> Result<BTreeSet<NaiveDate>> {
+        // Every zone's midnight falls on a quarter of an hour.
+        const QUARTER_HOUR: i64 = 900;
+        let quarters = format!(
+            "SELECT DISTINCT floor(extract(epoch FROM moved_at) / {QUARTER_HOUR})::bigint FROM {rows}"
+        );
+        let mut days = BTreeSet::new();
+        for row in self.query(&quarters, self.id).fetch_all(connection).await? {
+            let time = DateTime::from_timestamp(row.try_get::<i64, _>(0)? * QUARTER_HOUR, 0);
+            days.extend(time.map(|time| day_of(time, self.zone)));
+        }
+        Ok(days)
+    }
+
     /// `$3` and `$4` bound the rows of the import `id`.
-    fn query<'q>(&'q self, sql: &'q str, id: i64) -> Query<'q, Postgres, PgArguments> {
+    pub(super) fn query<'q>(&'q self, sql: &'q str, id: i64) -> Query<'q, Postgres, PgArguments> {
         let scope = self.scope;
         let days = (scope.through - scope.day).num_days() as usize + 1;
         let bounds = scope.day.iter_days().take(days + 1);

@@ -13,6 +13,7 @@ pub mod fetch;
 pub mod import;
 mod imports;
 mod judge;
+mod latecomers;
 mod matching;
 pub mod read;
 mod review;

@@ -20,14 +20,12 @@ use super::read::{Kind, Status};
 use super::scope::check_day;
 use crate::ledger::Ledger;
 use crate::ledger::queries::Paging;
+use crate::spreadsheet::{BYTE_ORDER_MARK, inert, lines};
 use crate::store::timely;
 use crate::{Error, Result};
 
 const EXPORT_PAGE_ROWS: usize = 2000;
-/// The most that a spreadsheet keeps of a number.
-const SPREADSHEET_DIGITS: usize = 15;
-/// The byte order mark tells a spreadsheet that this is UTF-8.
-const HEADER: &str = "\u{feff}day,line,outcome,findings,kind,business_no,number,serial,reference,payment_number,\
+const HEADER: &str = "day,line,outcome,findings,kind,business_no,number,serial,reference,payment_number,\
                       merchant_id,status,amount,currency,fee,fee_currency,occurred_at,detail\n";
 
 word_columns!(Kind, Status);
@@ -174,7 +172,7 @@ impl Ledger {
                 Ok(None)
             }
         });
-        Ok(stream::iter([Ok(HEADER.as_bytes().to_vec())]).chain(pages))
+        Ok(stream::iter([Ok([BYTE_ORDER_MARK, HEADER].concat().into_bytes())]).chain(pages))
     }
 
     async fn select_rows(
@@ -235,14 +233,13 @@ fn csv_lines(rows: &[StatementRow]) -> Vec<u8> {
     fn text(value: &Option<String>) -> Cow<'_, str> {
         inert(value.as_deref().unwrap_or_default())
     }
-    let mut csv = csv::Writer::from_writer(Vec::new());
-    for row in rows {
+    lines(rows.iter().map(|row| {
         let outcome = if row.findings.is_some() {
             "unmatched"
         } else {
             "matched"
         };
-        let cells = [
+        [
             shown(Some(row.day)),
             shown(row.line),
             outcome.into(),
@@ -264,24 +261,6 @@ fn csv_lines(rows: &[StatementRow]) -> Vec<u8> {
                     .map(|time| time.to_rfc3339_opts(SecondsFormat::Secs, true)),
             ),
             text(&row.detail),
-        ];
-        csv.write_record(cells.iter().map(|cell| cell.as_bytes()))
-            .expect("a vector takes any bytes");
-    }
-    csv.into_inner().expect("a vector takes any bytes")
-}
-
-/// An apostrophe keeps a spreadsheet from running text as a formula, or from changing it as a number.
-fn inert(text: &str) -> Cow<'_, str> {
-    let is_formula = text
-        .trim_start()
-        .starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
-    let is_plain_number = text.len() <= SPREADSHEET_DIGITS
-        && !text.starts_with('0')
-        && text.bytes().all(|byte| byte.is_ascii_digit());
-    if is_formula || (text.parse::<f64>().is_ok() && !is_plain_number) {
-        format!("'{text}").into()
-    } else {
-        text.into()
-    }
+        ]
+    }))
 }

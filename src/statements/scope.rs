@@ -25,6 +25,14 @@ pub(super) fn of(channel: &Channel, asked: &ImportRequest, staged: &Staged) -> R
     let registered = |id| channel.merchants.contains_key(id);
     let merchants = match &asked.merchant_id {
         Some(id) => BTreeSet::from([id.to_string()]),
+        None if summary.rows == 0
+            && summary.merchants.is_empty()
+            && channel.merchants.len() > 1 =>
+        {
+            let problem =
+                "is required, since the file has no rows and the channel has several merchants";
+            return Err(Error::invalid("merchant_id", problem));
+        }
         None if !staged.anonymous && summary.merchants.iter().all(registered) => {
             summary.merchants.clone()
         }

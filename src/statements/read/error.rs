@@ -32,6 +32,8 @@ pub enum Cause {
     RepeatedColumn(&'static str),
     #[error("statements of different formats are packed together; import them one at a time")]
     MixedFormats,
+    #[error("the statements packed together leave out {0}; import them one at a time")]
+    MissingDay(chrono::NaiveDate),
     #[error(
         "expected {expected} cells and found {found}: the line is cut short, \
          or a cell holds an unquoted separator"

@@ -6,7 +6,7 @@ use chrono::NaiveTime;
 use chrono_tz::Tz;
 
 use super::{
-    Account, Cause, Days, Kind, ReadError, Row, Status, Summary, layout::Field, record::Record,
+    Account, Cause, Kind, ReadError, Row, Status, Summary, layout::Field, record::Record,
     summary::Tally, values,
 };
 
@@ -54,8 +54,7 @@ impl<'a> Reading<'a> {
                     .pred_opt()
                     .filter(|_| end.time() == NaiveTime::MIN)
                     .unwrap_or(last);
-                Days::widen(&mut self.tally.stated_days, first);
-                Days::widen(&mut self.tally.stated_days, last.max(first));
+                self.tally.stated_days.insert((first, last.max(first)));
             }
         }
         Ok(())
@@ -107,7 +106,7 @@ impl<'a> Reading<'a> {
 
     pub fn finish(self) -> Result<Summary, ReadError> {
         self.tally
-            .finish()
+            .finish()?
             .ok_or_else(|| self.passed_over.unwrap_or(Cause::NoHeader.into()))
     }
 }

@@ -20,7 +20,7 @@ pub struct Days {
 }
 
 impl Days {
-    pub(super) fn widen(days: &mut Option<Self>, day: NaiveDate) {
+    fn widen(days: &mut Option<Self>, day: NaiveDate) {
         *days = Some(Self {
             first: days.map_or(day, |days| days.first.min(day)),
             last: days.map_or(day, |days| days.last.max(day)),
@@ -50,7 +50,8 @@ pub struct Summary {
 #[derive(Default)]
 pub(super) struct Tally {
     shape: Option<(Format, Coverage)>,
-    pub stated_days: Option<Days>,
+    /// The first and last day of each part that states them.
+    pub stated_days: BTreeSet<(NaiveDate, NaiveDate)>,
     row_days: Option<Days>,
     merchants: BTreeSet<String>,
     rows: u64,
@@ -110,18 +111,27 @@ impl Tally {
         }
     }
 
-    pub fn finish(self) -> Option<Summary> {
-        let (format, coverage) = self.shape?;
-        Some(Summary {
+    /// `None` if no part was a statement.
+    pub fn finish(self) -> Result<Option<Summary>, Cause> {
+        let mut stated_days: Option<Days> = None;
+        for (first, last) in self.stated_days {
+            let next = stated_days.and_then(|days| days.last.succ_opt());
+            if let Some(missing) = next.filter(|next| *next < first) {
+                return Err(Cause::MissingDay(missing));
+            }
+            Days::widen(&mut stated_days, first);
+            Days::widen(&mut stated_days, last);
+        }
+        Ok(self.shape.map(|(format, coverage)| Summary {
             format,
             coverage,
-            stated_days: self.stated_days,
+            stated_days,
             row_days: self.row_days,
             merchants: self.merchants,
             rows: self.rows,
             totals: self.totals,
             skipped: self.skipped,
             parts: self.parts,
-        })
+        }))
     }
 }

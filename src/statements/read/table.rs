@@ -4,7 +4,7 @@ use csv::ByteRecord;
 use strum::EnumCount;
 
 use super::{
-    Cause, Days, Format, ReadError,
+    Cause, Format, ReadError,
     layout::{Field, Layout, plain_name, plain_names},
     reading::Reading,
     record::Record,
@@ -111,7 +111,7 @@ impl<'a, 'r> Table<'a, 'r> {
             .split_once('_')
             .and_then(|(day, _)| values::day(day).ok());
         if let (Format::Huifu, Some(day)) = (layout.format, named_day) {
-            Days::widen(&mut tally.stated_days, day);
+            tally.stated_days.insert((day, day));
         }
         self.body = Some((layout, Body::default()));
         Ok(())

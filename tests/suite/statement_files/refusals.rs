@@ -174,6 +174,11 @@ fn the_wrong_kind_of_report_is_named() {
         zipped(&[("a.csv", HUIFU.as_bytes()), ("b.csv", STRIPE.as_bytes())]),
         "b.csv: line 1: statements of different formats",
     );
+    let days = ["20260309_6_order_1.csv", "20260311_6_order_1.csv"];
+    assert_refused(
+        zipped(&days.map(|name| (name, HUIFU.as_bytes()))),
+        "the statements packed together leave out 2026-03-10",
+    );
 }
 
 #[test]

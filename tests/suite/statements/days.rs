@@ -168,3 +168,61 @@ async fn a_doubtful_day_or_a_damaged_file_is_refused_whole() {
     assert_eq!(service.event_count().await, events);
     assert_eq!(service.sql("SELECT count(*) FROM statement_row").await, "1");
 }
+
+#[tokio::test]
+async fn a_success_learned_of_after_its_days_statement_is_checked_with_the_next() {
+    let service = service().await;
+    paid(&service, "prompt", "1.00", json!({})).await;
+    service.create_payment("denied", "1.00").await.is(201);
+    let file = payments(&[("prompt", "1.00")]) + "payment,denied,,,1.00,CNY,,failed\n";
+    assert_eq!(
+        import_day(&service, DAY, &file).await["findings"],
+        json!({})
+    );
+
+    let late = with(success("denied", "1.00"), json!({"occurred_at": NOON}));
+    service
+        .post("/v1/payments/denied/callback", late)
+        .await
+        .is(200);
+    paid(&service, "unlisted", "1.00", json!({})).await;
+    paid(&service, "overnight", "1.00", json!({})).await;
+    refunded(&service, "back", "prompt", "1.00").await;
+    let found = [
+        "back LEDGER_ONLY",
+        "denied STATEMENT_STATUS_MISMATCH",
+        "unlisted LEDGER_ONLY",
+    ];
+    for (day, file) in [
+        (NEXT, &*payments(&[("overnight", "1.00")])),
+        ("2026-03-11", HEADER),
+    ] {
+        import_day(&service, day, file).await;
+        assert_eq!(open(&service).await, found);
+        let days = service.list(&format!("/v1/statements?to={DAY}")).await;
+        assert_eq!(days[0]["unmatched"], 3);
+    }
+}
+
+#[tokio::test]
+async fn a_payment_listed_as_pending_must_be_listed_on_the_day_that_it_is_paid() {
+    let service = service().await;
+    paid(
+        &service,
+        "P1",
+        "1.00",
+        json!({"occurred_at": "2026-03-10T04:00:00Z"}),
+    )
+    .await;
+    import_day(
+        &service,
+        DAY,
+        &format!("{HEADER}payment,P1,,,1.00,CNY,,pending\n"),
+    )
+    .await;
+    assert_eq!(open(&service).await, NONE);
+    import_day(&service, NEXT, HEADER).await;
+    assert_eq!(open(&service).await, ["P1 LEDGER_ONLY"]);
+    import_day(&service, NEXT, &payments(&[("P1", "1.00")])).await;
+    assert_eq!(open(&service).await, NONE);
+}

@@ -346,4 +346,22 @@ async fn a_merchants_file_speaks_for_that_merchant_alone() {
         text(&refused["detail"]).contains("line 2: this bill is for merchant C"),
         "{refused}"
     );
+    let nobodys = import(&service, &format!("day={DAY}"), HEADER).await;
+    assert_eq!(
+        nobodys.refused(422, "invalid_input")["field"],
+        "merchant_id"
+    );
+    assert_eq!(open(&service).await, ["A2 LEDGER_ONLY"]);
+
+    // An unknown row of the whole channel's file may be either merchant's.
+    let whole = ["A1", "A2", "B1", "ghost", "stray"].map(|no| (no, "1.00"));
+    import_day(&service, DAY, &payments(&whole)).await;
+    let of_b = payments(&[("B1", "1.00"), ("stray", "1.00")]);
+    import(&service, &format!("day={DAY}&merchant_id=B"), &of_b)
+        .await
+        .is(201);
+    assert_eq!(
+        open(&service).await,
+        ["ghost STATEMENT_ONLY", "stray STATEMENT_ONLY"]
+    );
 }

@@ -84,7 +84,10 @@ async fn rows_are_listed_and_exported_as_text_that_a_spreadsheet_leaves_alone() 
         .get(&format!("{ROWS}/export?outcome=unmatched"))
         .await;
     assert_eq!(export.headers["content-type"], "text/csv; charset=utf-8");
-    let lines: Vec<_> = text(&export.body).lines().collect();
+    let is_quoted = |line: &str| line.split(',').all(|cell| cell.starts_with('"'));
+    assert!(text(&export.body).lines().skip(1).all(is_quoted));
+    let unquoted = text(&export.body).replace('"', "");
+    let lines: Vec<_> = unquoted.lines().collect();
     assert_eq!(
         lines[1..],
         [
