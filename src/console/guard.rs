@@ -52,6 +52,11 @@ pub(super) async fn admit(
                 "你的角色（{role}）无权进行此操作"
             )));
         }
+        let _admitted = ledger.shares.admit(caller.tenant)?;
+        let _turn = match is_action {
+            true => None,
+            false => Some(ledger.shares.turn(caller.tenant).await?),
+        };
         Ok(next.run(with_token_checked(request).await?).await)
     };
     let mut response = reply.await.into_response();

@@ -14,6 +14,7 @@ use tokio::process::Command;
 use tokio::time::{sleep, timeout};
 
 use super::steps::*;
+use crate::console::Visitor;
 use crate::service::*;
 
 const MAX_MEMORY_KIB: u64 = 400 << 10;
@@ -159,9 +160,11 @@ async fn at_ten_times_its_share_a_tenant_is_refused_in_bounded_memory_and_anothe
 async fn one_tenants_slow_reads_and_long_polls_leave_connections_for_another() {
     let service = Service::start().await;
     let other = service.tenant("other").await;
+    let user = Visitor::new(&service, "ann", "operator").await;
     let polls = (0..30).map(|_| service.get("/v1/events?after=1000&wait=60"));
     let hold = Hold::after(&service, "LOCK order_refund").await;
     let reads = join_all((0..30).map(|_| service.get("/v1/refunds")));
+    let pages = join_all((0..30).map(|_| user.get("/admin/refunds")));
     let neighbour = async {
         until_blocked(&service, 6).await;
         other.pay("P1", "1.00").await;
@@ -173,7 +176,7 @@ async fn one_tenants_slow_reads_and_long_polls_leave_connections_for_another() {
         hold.release().await;
     };
     let beside_polls = async {
-        tokio::join!(reads, neighbour);
+        tokio::join!(reads, pages, neighbour);
         service.list("/v1/payments").await;
     };
     tokio::select! {
