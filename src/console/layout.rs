@@ -5,10 +5,10 @@ use std::sync::{Arc, LazyLock};
 use axum::extract::{Request, State};
 use axum::http::{HeaderName, HeaderValue, StatusCode, header};
 use axum::middleware::Next;
-use axum::response::{Html, IntoResponse, Redirect, Response};
+use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::get;
 use axum_extra::extract::CookieJar;
-use maud::{DOCTYPE, Markup, html};
+use maud::{DOCTYPE, Html, html};
 use sha2::{Digest, Sha256};
 
 use super::guard::{self, SignedIn};
@@ -101,7 +101,11 @@ async fn framed(sections: &[Section], request: Request, next: Next) -> Response 
         }
         (Some(error), _) if is_scripted => {
             parts.headers.remove(header::CONTENT_TYPE);
-            return (parts, Html(problem::alert(&error).0)).into_response();
+            return (
+                parts,
+                axum::response::Html(problem::alert(&error).into_string()),
+            )
+                .into_response();
         }
         (Some(error), _) => problem::screen(&error),
         (None, Some(screen)) => screen,
@@ -118,7 +122,7 @@ async fn framed(sections: &[Section], request: Request, next: Next) -> Response 
     parts.headers.remove(header::CONTENT_TYPE);
     parts.headers.remove(header::CONTENT_LENGTH);
     let jar = jar.remove(visit::cookie(NOTICE_COOKIE, ""));
-    (parts, jar, Html(page.0)).into_response()
+    (parts, jar, axum::response::Html(page.into_string())).into_response()
 }
 
 fn document(
@@ -126,7 +130,7 @@ fn document(
     news: Option<&str>,
     user: Option<&SignedIn>,
     sections: &[Section],
-) -> Markup {
+) -> Html {
     let visit = visit::current();
     let main = html! {
         main #main tabindex="-1" {
@@ -168,11 +172,11 @@ fn document(
     }
 }
 
-fn brand() -> Markup {
+fn brand() -> Html {
     html! { a.brand href=(ROOT) { img src=(asset("icon.svg")) alt="" width="22" height="22"; "Counterfoil" } }
 }
 
-fn sidebar(user: &SignedIn, sections: &[Section]) -> Markup {
+fn sidebar(user: &SignedIn, sections: &[Section]) -> Html {
     let (visit, role) = (visit::current(), user.caller.role);
     let allowed: Vec<_> = sections
         .iter()
@@ -209,7 +213,7 @@ fn sidebar(user: &SignedIn, sections: &[Section]) -> Markup {
     }
 }
 
-fn top_bar() -> Markup {
+fn top_bar() -> Html {
     let visit = visit::current();
     let hint = t(
         "Search any number, serial or receipt",

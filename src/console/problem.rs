@@ -1,7 +1,7 @@
 //! Errors, as a page or as an alert within a form.
 
 use counterfoil_aggregates::Refusal;
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use super::language::t;
 use super::pages::sign_in::SIGN_IN;
@@ -25,7 +25,7 @@ pub(super) fn screen(error: &Error) -> Screen {
     Screen::new(title, body)
 }
 
-pub(super) fn alert(error: &Error) -> Markup {
+pub(super) fn alert(error: &Error) -> Html {
     let problem = Problem::from(error);
     let mut letters = problem.detail.chars();
     let first = letters.next().unwrap_or_default().to_uppercase();

@@ -3,7 +3,7 @@
 use axum::Extension;
 use axum::response::{IntoResponse, Redirect, Response};
 use axum_extra::extract::CookieJar;
-use maud::Markup;
+use maud::Html;
 
 use super::visit;
 
@@ -14,18 +14,18 @@ pub(super) const NOTICE_COOKIE: &str = "counterfoil_notice";
 pub struct Screen {
     pub(super) title: String,
     pub(super) kind: Option<String>,
-    pub(super) badges: Markup,
-    pub(super) actions: Markup,
-    pub(super) body: Markup,
+    pub(super) badges: Html,
+    pub(super) actions: Html,
+    pub(super) body: Html,
 }
 
 impl Screen {
-    pub fn new(title: impl Into<String>, body: Markup) -> Self {
+    pub fn new(title: impl Into<String>, body: Html) -> Self {
         Self {
             title: title.into(),
             kind: None,
-            badges: Markup::default(),
-            actions: Markup::default(),
+            badges: Html::default(),
+            actions: Html::default(),
             body,
         }
     }
@@ -37,12 +37,12 @@ impl Screen {
     }
 
     /// Shown beside the title.
-    pub fn badges(self, badges: Markup) -> Self {
+    pub fn badges(self, badges: Html) -> Self {
         Self { badges, ..self }
     }
 
     /// Buttons, shown across from the title.
-    pub fn actions(self, actions: Markup) -> Self {
+    pub fn actions(self, actions: Html) -> Self {
         Self { actions, ..self }
     }
 }

@@ -89,21 +89,32 @@ checked!(
 checked!(
     /// Free text, which may be empty.
     Text(String),
-    |schema| schema.max_length(Some(MAX_TEXT)).description(Some("Without control characters.")),
+    |schema| schema
+        .max_length(Some(MAX_TEXT))
+        .description(Some("Without control characters.")),
     plain_text
 );
 
 checked!(
     /// Text that must say something.
     Words(String),
-    |schema| schema.min_length(Some(1)).max_length(Some(MAX_TEXT)).description(Some("Not blank, and without control characters.")),
-    |text| if text.trim().is_empty() { Err("must not be blank".to_owned()) } else { plain_text(text) }
+    |schema| schema
+        .min_length(Some(1))
+        .max_length(Some(MAX_TEXT))
+        .description(Some("Not blank, and without control characters.")),
+    |text| if text.trim().is_empty() {
+        Err("must not be blank".to_owned())
+    } else {
+        plain_text(text)
+    }
 );
 
 checked!(
     /// A number whose currency is not known yet.
     Amount(Decimal),
-    |schema| schema.pattern(Some(r"^-?[0-9]{1,12}(\.[0-9]{1,6})?$")).examples(["88.50"]),
+    |schema| schema
+        .pattern(Some(r"^-?[0-9]{1,12}(\.[0-9]{1,6})?$"))
+        .examples(["88.50"]),
     |text| parse_decimal(&text).map_err(|error| error.to_string())
 );
 
@@ -131,7 +142,10 @@ checked!(
     Day(NaiveDate),
     |schema| schema.format(Some(SchemaFormat::KnownFormat(KnownFormat::Date))),
     |text| {
-        let day = text.parse::<NaiveDate>().ok().filter(|day| (1970..=9999).contains(&day.year()));
+        let day = text
+            .parse::<NaiveDate>()
+            .ok()
+            .filter(|day| (1970..=9999).contains(&day.year()));
         day.ok_or_else(|| "must be a date from 1970 on, such as 2027-01-31".to_owned())
     }
 );
@@ -141,8 +155,19 @@ checked!(
     Moment(Timestamp),
     |schema| schema.description(Some("An RFC 3339 time, or a date for its midnight in UTC.")),
     |text| {
-        let midnight = || instant(&text.parse::<NaiveDate>().ok()?.and_time(NaiveTime::MIN).and_utc().to_rfc3339());
-        instant(&text).or_else(midnight).ok_or_else(|| "must be a date or an RFC 3339 time (in a URL, + is %2B)".to_owned())
+        let midnight = || {
+            instant(
+                &text
+                    .parse::<NaiveDate>()
+                    .ok()?
+                    .and_time(NaiveTime::MIN)
+                    .and_utc()
+                    .to_rfc3339(),
+            )
+        };
+        instant(&text)
+            .or_else(midnight)
+            .ok_or_else(|| "must be a date or an RFC 3339 time (in a URL, + is %2B)".to_owned())
     }
 );
 
@@ -165,11 +190,19 @@ impl fmt::Display for Point {
 checked!(
     /// When to look at one object.
     AsOf(Point),
-    |schema| schema.description(Some("Show it as it stood just after this position, or at this RFC 3339 time.")),
+    |schema| schema.description(Some(
+        "Show it as it stood just after this position, or at this RFC 3339 time."
+    )),
     |text| {
-        let position = text.parse().ok().filter(|position| *position >= 0).map(Point::Position);
+        let position = text
+            .parse()
+            .ok()
+            .filter(|position| *position >= 0)
+            .map(Point::Position);
         let time = || Some(Point::Time(*text.parse::<Moment>().ok()?));
-        position.or_else(time).ok_or_else(|| "must be a position, a date or an RFC 3339 time (in a URL, + is %2B)".to_owned())
+        position.or_else(time).ok_or_else(|| {
+            "must be a position, a date or an RFC 3339 time (in a URL, + is %2B)".to_owned()
+        })
     }
 );
 
@@ -177,7 +210,9 @@ checked!(
     /// Where a list goes on from.
     Cursor(i64),
     |schema| schema.description(Some("The `next` of the page before.")),
-    |text| text.parse().map_err(|_| "must be the `next` of an earlier page".to_owned())
+    |text| text
+        .parse()
+        .map_err(|_| "must be the `next` of an earlier page".to_owned())
 );
 
 fn plain_text(text: String) -> Result<String, String> {

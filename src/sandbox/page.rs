@@ -1,6 +1,6 @@
 //! The pages where a person plays the payer and flips switches.
 
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use maud::{DOCTYPE, Html, html};
 use strum::{EnumMessage, IntoEnumIterator};
 
 use super::{
@@ -23,7 +23,7 @@ fn words(name: impl ToString) -> String {
     name.to_string().replace('_', " ")
 }
 
-fn layout(kind: Kind, content: Markup) -> String {
+fn layout(kind: Kind, content: Html) -> String {
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -31,7 +31,7 @@ fn layout(kind: Kind, content: Markup) -> String {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 title { "Counterfoil sandbox" }
-                style { (PreEscaped(include_str!("page.css"))) }
+                style { (Html::from_already_escaped_const(include_str!("page.css"))) }
             }
             body {
                 header {
@@ -51,7 +51,7 @@ fn layout(kind: Kind, content: Markup) -> String {
     page.into_string()
 }
 
-fn button(kind: Kind, action: &str, name: Option<&str>, label: &str) -> Markup {
+fn button(kind: Kind, action: &str, name: Option<&str>, label: &str) -> Html {
     html! {
         form method="post" action={ (channel_path(kind)) "/actions" } {
             @if let Some(name) = name { input type="hidden" name="name" value=(name); }
@@ -60,7 +60,7 @@ fn button(kind: Kind, action: &str, name: Option<&str>, label: &str) -> Markup {
     }
 }
 
-fn badge(status: impl ToString) -> Markup {
+fn badge(status: impl ToString) -> Html {
     let status = status.to_string();
     html! { span class={ "badge " (status) } { (status) } }
 }
@@ -144,7 +144,7 @@ fn recent<T: Clone>(rows: &[T]) -> Vec<T> {
     rows.iter().rev().take(RECENT_ROWS).cloned().collect()
 }
 
-fn payment_table(kind: Kind, payments: &[Payment]) -> Markup {
+fn payment_table(kind: Kind, payments: &[Payment]) -> Html {
     html! {
         section {
             h2 { "Latest orders" }
@@ -172,7 +172,7 @@ fn payment_table(kind: Kind, payments: &[Payment]) -> Markup {
     }
 }
 
-fn payout_table(kind: Kind, payouts: &[Movement]) -> Markup {
+fn payout_table(kind: Kind, payouts: &[Movement]) -> Html {
     html! {
         section {
             h2 { "Latest refunds" }
@@ -202,7 +202,7 @@ fn payout_table(kind: Kind, payouts: &[Movement]) -> Markup {
     }
 }
 
-fn counts(kind: Kind, activity: &Activity) -> Markup {
+fn counts(kind: Kind, activity: &Activity) -> Html {
     let callbacks = activity.callbacks;
     html! {
         section {
@@ -225,7 +225,7 @@ fn counts(kind: Kind, activity: &Activity) -> Markup {
     }
 }
 
-fn switchboard(kind: Kind, activity: &Activity) -> Markup {
+fn switchboard(kind: Kind, activity: &Activity) -> Html {
     html! {
         section {
             h2 { "Switches" }
@@ -239,7 +239,7 @@ fn switchboard(kind: Kind, activity: &Activity) -> Markup {
     }
 }
 
-fn switch_form(kind: Kind, switch: Switch, activity: &Activity) -> Markup {
+fn switch_form(kind: Kind, switch: Switch, activity: &Activity) -> Html {
     let rules = activity.rules.iter().filter(|rule| rule.switch == switch);
     let rules: Vec<_> = rules.map(describe).collect();
     let on = !rules.is_empty();

@@ -82,12 +82,12 @@ fn encode(
     // If nobody is listening, the import has already failed.
     let _ = chunks.blocking_send(chunk);
     drop(chunks);
-    let mut digest = Sha256::new();
+    let mut digest = digest_io::IoWrapper(Sha256::new());
     let mut file = BufReader::with_capacity(CHUNK_BYTES, File::open(path).map_err(disk)?);
     std::io::copy(&mut file, &mut digest).map_err(disk)?;
     Ok(Staged {
         summary,
-        sha256: hex::encode(digest.finalize()),
+        sha256: hex::encode(digest.0.finalize()),
         anonymous,
     })
 }

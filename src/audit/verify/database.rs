@@ -147,7 +147,7 @@ fn begin(tenant: TenantId, previous: Link, page: &[StoredEvent]) -> Begun {
     let own: Vec<i64> = (streams.iter().map(|events| events[0]))
         .filter_map(|first| (first.sequence == 1).then_some(first.position))
         .collect();
-    let chosen: Vec<&i64> = own.choose_multiple(&mut rand::rng(), size).collect();
+    let chosen: Vec<&i64> = own.sample(&mut rand::rng(), size).collect();
     let mut sample = Vec::new();
     for events in streams {
         let first = events[0];

@@ -7,7 +7,7 @@ use axum::routing::post;
 use axum_extra::extract::CookieJar;
 use chrono_tz::TZ_VARIANTS;
 use counterfoil_aggregates::access::Permission;
-use maud::{Markup, html};
+use maud::{Html, html};
 use secrecy::SecretString;
 use serde::Deserialize;
 
@@ -52,7 +52,7 @@ struct NewPassword {
 }
 
 /// A button that shows this page in the other language.
-pub fn language_switch() -> Markup {
+pub fn language_switch() -> Html {
     let other = t(Language::Chinese, Language::English);
     Form::new(PREFERENCES, t("中文", "English"))
         .hidden("language", <&str>::from(other))

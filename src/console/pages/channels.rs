@@ -4,7 +4,7 @@ use axum::extract::State;
 use counterfoil_aggregates::Refusal;
 use counterfoil_aggregates::access::Permission::{Audit, Configure};
 use counterfoil_aggregates::channel::{Channel, EXTERNAL};
-use maud::{Markup, html};
+use maud::{Html, html};
 use serde::Deserialize;
 
 use super::channel_form::{kind_name, setting_name, with_settings};
@@ -58,7 +58,7 @@ async fn list(State(ledger): State<Ledger>, caller: Caller) -> Result<Screen> {
     Ok(Screen::new(t("Channels", "渠道"), table).actions(actions))
 }
 
-fn status(paused: bool) -> Markup {
+fn status(paused: bool) -> Html {
     if paused {
         badge(Tone::Warning, t("Paused", "已暂停"))
     } else {
@@ -66,7 +66,7 @@ fn status(paused: bool) -> Markup {
     }
 }
 
-fn merchants_link(channel: &Channel) -> Markup {
+fn merchants_link(channel: &Channel) -> Html {
     html! { a href=(merchants_address(&channel.config.name)) { (grouped(channel.merchants.len())) } }
 }
 
@@ -153,7 +153,7 @@ fn paused_means() -> &'static str {
     )
 }
 
-fn changes(channel: &ChannelView) -> Markup {
+fn changes(channel: &ChannelView) -> Html {
     let address = channel_address(&channel.name);
     let switch = if channel.paused {
         Form::new(format!("{address}/resume"), t("Resume channel", "恢复渠道"))

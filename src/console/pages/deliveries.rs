@@ -5,7 +5,7 @@ use chrono::Utc;
 use counterfoil_aggregates::access::Permission::{Operate, ReadIssues};
 use counterfoil_projections::attempts::Attempt;
 use counterfoil_projections::list::Page;
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use crate::Result;
 use crate::console::extract::{Path, Posted};
@@ -25,7 +25,7 @@ pub(super) fn add(pages: &mut Pages) {
     pages.action(Operate, "/admin/webhooks/{name}/replay", replay);
 }
 
-pub(super) fn listing(endpoint: &str, page: &Page<DeliveryView>) -> Markup {
+pub(super) fn listing(endpoint: &str, page: &Page<DeliveryView>) -> Html {
     let fields = [
         Field::choice::<DeliveryStatus>("status", t("Status", "状态")),
         Field::text("id", t("Message id", "消息 ID")),
@@ -45,7 +45,7 @@ pub(super) fn listing(endpoint: &str, page: &Page<DeliveryView>) -> Markup {
     html! { h2 { (t("Deliveries", "投递记录")) } (filters(fields)) (table) (pager(page.next.as_deref())) }
 }
 
-fn subject(delivery: &DeliveryView) -> Markup {
+fn subject(delivery: &DeliveryView) -> Html {
     let number = &delivery.number;
     match <&str>::from(delivery.r#type).split('.').next() {
         Some("payment") => payment_link(number),
@@ -59,7 +59,7 @@ fn replay_form(endpoint: &str, submit: &str) -> Form {
     Form::new(format!("{}/replay", webhook_address(endpoint)), submit).primary()
 }
 
-pub(super) fn range_dialog(endpoint: &str) -> Markup {
+pub(super) fn range_dialog(endpoint: &str) -> Html {
     let zone = zone(Utc::now());
     let moment = |name, label: String| Field::input("datetime-local", name, &label);
     let which = [
@@ -116,7 +116,7 @@ async fn show(
     Ok(screen.badges(delivery.status.badge()).actions(actions))
 }
 
-fn outcome(attempt: &Attempt) -> Markup {
+fn outcome(attempt: &Attempt) -> Html {
     if attempt.is_delivered() {
         DeliveryStatus::Delivered.badge()
     } else {

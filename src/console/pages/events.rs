@@ -6,7 +6,7 @@ use axum::response::IntoResponse;
 use counterfoil_aggregates::access::Permission::Audit;
 use counterfoil_projections::State as Aggregate;
 use counterfoil_projections::list::Filter;
-use maud::{Markup, html};
+use maud::{Html, html};
 use serde::Deserialize;
 
 use super::keys::KEYS;
@@ -95,7 +95,7 @@ async fn list(
     Ok(Screen::new(t("Event log", "事件日志"), body).actions(actions))
 }
 
-fn subject(Logged { event, origin }: &Logged) -> Markup {
+fn subject(Logged { event, origin }: &Logged) -> Html {
     let link = |address: String, text: &str| html! { a href=(address) { (text) } };
     match origin {
         Some(Aggregate::Payment(payment)) => payment_link(&payment.terms.payment_no),

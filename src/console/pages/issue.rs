@@ -6,7 +6,7 @@ use counterfoil_aggregates::access::Permission;
 use counterfoil_aggregates::issue::{Issue, IssueStatus};
 use counterfoil_aggregates::payment::Payment;
 use counterfoil_aggregates::refund::Refund;
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use crate::Result;
 use crate::console::extract::{Fields, Filters, Path};
@@ -101,7 +101,7 @@ async fn show(
 }
 
 /// The refund and the payment that it is about, as they are now.
-async fn objects(ledger: &Ledger, tenant: TenantId, issue: &Issue) -> Result<Markup> {
+async fn objects(ledger: &Ledger, tenant: TenantId, issue: &Issue) -> Result<Html> {
     let Some(payment_no) = &issue.subject.payment_no else {
         return Ok(html! {});
     };

@@ -6,7 +6,7 @@ use counterfoil_aggregates::access::Permission;
 use counterfoil_aggregates::issue::{IssueStatus, IssueType, Severity};
 use counterfoil_projections::issue::IssueRow;
 use counterfoil_projections::triage::{self, MAX_COUNTED};
-use maud::{Markup, html};
+use maud::{Html, html};
 use strum::VariantArray;
 
 use super::issues_in_bulk::BULK;
@@ -91,7 +91,7 @@ async fn list(
     Ok(Screen::new(t("Issues", "异常"), body).actions(actions))
 }
 
-fn chips(counts: &[(IssueType, i64)], chosen: Option<IssueType>) -> Markup {
+fn chips(counts: &[(IssueType, i64)], chosen: Option<IssueType>) -> Html {
     html! {
         nav.chips aria-label=(t("Open issues by type", "各类待处理异常")) {
             @for &(kind, count) in counts {
@@ -115,7 +115,7 @@ pub(super) fn table(rows: &[IssueRow]) -> Table<'_, IssueRow> {
         .number(t("Open for", "持续"), |row| elapsed(row.resolved_at.unwrap_or(now) - row.detected_at))
 }
 
-fn reconcile_dialog(channel: Field) -> Markup {
+fn reconcile_dialog(channel: Field) -> Html {
     let age = t(
         "Only what is older than, in minutes (optional)",
         "只查询创建超过多少分钟的（选填）",

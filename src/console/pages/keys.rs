@@ -3,7 +3,7 @@
 use axum::extract::State;
 use counterfoil_aggregates::access::Permission::{Audit, Configure};
 use counterfoil_aggregates::access::Role;
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use crate::Result;
 use crate::console::extract::{Fields, Path};
@@ -47,7 +47,7 @@ async fn list(State(ledger): State<Ledger>, caller: Caller) -> Result<Screen> {
 }
 
 /// Those that work come first, and the newest of them.
-pub(super) fn key_table(caller: &Caller, mut keys: Vec<KeyView>) -> Markup {
+pub(super) fn key_table(caller: &Caller, mut keys: Vec<KeyView>) -> Html {
     keys.reverse();
     keys.sort_by_key(|key| key.revoked);
     let mut table = Table::of(&keys)
@@ -75,7 +75,7 @@ pub(super) fn key_table(caller: &Caller, mut keys: Vec<KeyView>) -> Markup {
     table.or_empty(t("No API keys.", "没有 API 密钥。"))
 }
 
-fn revoke_dialog(key: &KeyView) -> Markup {
+fn revoke_dialog(key: &KeyView) -> Html {
     let (action, name) = (format!("{KEYS}/{}/revoke", key.key_id), &key.name);
     Form::new(action, t("Revoke key", "吊销密钥"))
         .dangerous()

@@ -4,7 +4,7 @@ use axum::extract::State;
 use counterfoil_aggregates::Refusal;
 use counterfoil_aggregates::access::Permission::{Audit, Configure};
 use counterfoil_aggregates::channel::Channel;
-use maud::{Markup, html};
+use maud::{Html, html};
 use serde::Deserialize;
 
 use crate::Result;
@@ -104,7 +104,7 @@ async fn list(
     Ok(Screen::new(title, body).actions(actions))
 }
 
-fn status(merchant: &MerchantView) -> Markup {
+fn status(merchant: &MerchantView) -> Html {
     if merchant.collecting {
         badge(Tone::Good, t("Collecting", "收款中"))
     } else {
@@ -112,7 +112,7 @@ fn status(merchant: &MerchantView) -> Markup {
     }
 }
 
-fn edit_dialog(channel: &str, merchant: &MerchantView) -> Markup {
+fn edit_dialog(channel: &str, merchant: &MerchantView) -> Html {
     let action = format!("{MERCHANTS}/{channel}/{}", merchant.merchant_id);
     let action = address(&action, &visit::current().query);
     let form = Form::new(action, t("Save", "保存")).explain(code(&merchant.merchant_id));

@@ -8,7 +8,7 @@ use counterfoil_aggregates::issue::{IssueType, Severity};
 use counterfoil_aggregates::{TenantId, Timestamp};
 use counterfoil_projections::Tracked;
 use counterfoil_projections::triage::{self, MAX_COUNTED};
-use maud::{Markup, html};
+use maud::{Html, html};
 use rust_decimal::Decimal;
 use serde::Deserialize;
 
@@ -178,7 +178,7 @@ fn issues(open: &[(IssueType, i64)]) -> Tile {
         .link(ISSUES.to_owned())
 }
 
-fn health_table(watched: &[&Watched]) -> Markup {
+fn health_table(watched: &[&Watched]) -> Html {
     let (visit, now) = (visit::current(), Utc::now());
     let tally = |it: &Watched, count: i64, tone: Option<Tone>| {
         let class = tone
@@ -213,7 +213,7 @@ fn health_table(watched: &[&Watched]) -> Markup {
         .or_empty(t("No channel has been set up yet.", "还没有配置渠道。"))
 }
 
-fn standing(Watched { channel, health }: &Watched) -> Markup {
+fn standing(Watched { channel, health }: &Watched) -> Html {
     let is_fresh = |at: Timestamp| Utc::now() - at < FRESH;
     let (tone, words) = if channel.paused {
         (Tone::Warning, t("Paused", "已暂停"))
@@ -233,7 +233,7 @@ fn standing(Watched { channel, health }: &Watched) -> Markup {
     badge(tone, words)
 }
 
-fn last_trouble(health: &ChannelHealth) -> Option<Markup> {
+fn last_trouble(health: &ChannelHealth) -> Option<Html> {
     let rejected = t("A callback failed verification", "回调未通过验签");
     let troubles = [
         health.last_error_at.zip(health.last_error.as_deref()),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use chrono::Utc;
 use counterfoil_aggregates::Currency;
-use maud::{Markup, html};
+use maud::{Html, html};
 use rust_decimal::{Decimal, RoundingStrategy};
 use serde::Deserialize;
 use strum::{IntoStaticStr, VariantArray};
@@ -59,7 +59,7 @@ impl Period {
 }
 
 /// Currencies are never added up, so volume is of one: `asked`, or the one most often paid in.
-pub(super) fn activity(buckets: &[Bucket], period: Period, asked: Option<Currency>) -> Markup {
+pub(super) fn activity(buckets: &[Bucket], period: Period, asked: Option<Currency>) -> Html {
     let mut currencies: BTreeMap<Currency, usize> = asked.map(|it| (it, 0)).into_iter().collect();
     for currency in buckets.iter().flat_map(|bucket| bucket.paid.keys()) {
         *currencies.entry(*currency).or_default() += 1;
@@ -128,7 +128,7 @@ fn points(
     buckets.iter().map(point).collect()
 }
 
-fn volume(buckets: &[Bucket], period: Period, currency: Option<Currency>) -> Markup {
+fn volume(buckets: &[Bucket], period: Period, currency: Option<Currency>) -> Html {
     let title = t("Volume", "交易额");
     let points = points(buckets, period, |bucket| {
         let amount = paid(bucket, currency?);
@@ -145,7 +145,7 @@ fn volume(buckets: &[Bucket], period: Period, currency: Option<Currency>) -> Mar
     card(title, body)
 }
 
-fn success(buckets: &[Bucket], period: Period) -> Markup {
+fn success(buckets: &[Bucket], period: Period) -> Html {
     let title = t("Success rate", "支付成功率");
     let share = |succeeded: i64, unpaid: i64| {
         let (succeeded, ended) = (grouped(succeeded), grouped(succeeded + unpaid));
@@ -171,7 +171,7 @@ fn success(buckets: &[Bucket], period: Period) -> Markup {
     card(title, body)
 }
 
-fn table(buckets: &[Bucket], period: Period, currency: Option<Currency>) -> Markup {
+fn table(buckets: &[Bucket], period: Period, currency: Option<Currency>) -> Html {
     let is_active = |it: &&Bucket| it.created + it.succeeded + it.ended_unpaid > 0;
     let active: Vec<&Bucket> = buckets.iter().rev().filter(is_active).collect();
     Table::of(&active)

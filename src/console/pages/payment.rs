@@ -6,7 +6,7 @@ use counterfoil_aggregates::channel::Channel;
 use counterfoil_aggregates::payment::{Payment, PaymentStatus};
 use counterfoil_projections::payment::PaymentRow;
 use counterfoil_projections::timeline::Entry;
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use super::payments::refund_badge;
 use crate::Result;
@@ -101,7 +101,7 @@ async fn show(
     Ok(screen.badges(badges).actions(actions))
 }
 
-fn refunds(payment: &Payment, entries: &[Entry]) -> Markup {
+fn refunds(payment: &Payment, entries: &[Entry]) -> Html {
     let mut latest = std::collections::HashMap::new();
     for entry in entries.iter().filter(|entry| entry.position.is_some()) {
         if let counterfoil_projections::State::Refund(refund) = &entry.state {
@@ -124,7 +124,7 @@ fn refunds(payment: &Payment, entries: &[Entry]) -> Markup {
     html! { @if !latest.is_empty() { (card(t("Refunds", "退款"), lines)) } }
 }
 
-fn close_dialog(page: &str) -> Markup {
+fn close_dialog(page: &str) -> Html {
     Form::new(format!("{page}/close"), t("Close it", "确认关闭"))
         .dangerous()
         .explain(t(
@@ -134,7 +134,7 @@ fn close_dialog(page: &str) -> Markup {
         .dialog(t("Close payment", "关闭支付"))
 }
 
-fn refund_dialog(payment: &Payment, channel: &Channel) -> Markup {
+fn refund_dialog(payment: &Payment, channel: &Channel) -> Html {
     let terms = &payment.terms;
     let left = terms.money.with_amount(payment.refundable());
     // Every copy of this page names the same refund, so neither a second click nor a second tab makes another.

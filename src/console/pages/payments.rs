@@ -107,7 +107,7 @@ pub(super) async fn channel_field(ledger: &Ledger, tenant: TenantId) -> Result<F
     Ok(Field::select("channel", t("Channel", "渠道"), options))
 }
 
-pub(super) fn refund_badge(row: &PaymentRow) -> maud::Markup {
+pub(super) fn refund_badge(row: &PaymentRow) -> maud::Html {
     if !row.refunding_amount.is_zero() {
         badge(Tone::Busy, t("Refunding", "退款中"))
     } else if row.refunded_amount.is_zero() {

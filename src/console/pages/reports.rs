@@ -3,7 +3,7 @@
 use axum::extract::State;
 use counterfoil_aggregates::TenantId;
 use counterfoil_aggregates::access::Permission;
-use maud::{Markup, html};
+use maud::{Html, html};
 use rust_decimal::Decimal;
 
 use super::payments::channel_field;
@@ -126,7 +126,7 @@ async fn read<L: Line>(
     ledger.report(tenant, filter, &paging).await
 }
 
-fn figure(amount: Decimal) -> Markup {
+fn figure(amount: Decimal) -> Html {
     html! { span.faint[amount.is_zero()] { (grouped(amount)) } }
 }
 
@@ -158,7 +158,7 @@ async fn around<L: Line>(
     ledger: &Ledger,
     tenant: TenantId,
     report: &Report<L>,
-    body: Markup,
+    body: Html,
     note: &str,
 ) -> Result<Screen> {
     let mut fields = vec![

@@ -7,7 +7,7 @@ use counterfoil_aggregates::issue::IssueStatus;
 use counterfoil_aggregates::payment::PaymentStatus;
 use counterfoil_aggregates::transfer::TransferStatus;
 use counterfoil_projections::search::Hit;
-use maud::{Markup, html};
+use maud::{Html, html};
 use serde::Deserialize;
 
 use crate::Result;
@@ -29,7 +29,7 @@ struct Found<'a> {
     hit: &'a Hit,
     kind: &'static str,
     address: String,
-    status: Option<Markup>,
+    status: Option<Html>,
 }
 
 pub(super) fn add(pages: &mut Pages) {
@@ -77,7 +77,7 @@ async fn search(
 }
 
 fn found(hit: &Hit) -> Found<'_> {
-    fn status<W: Worded + std::str::FromStr>(hit: &Hit) -> Option<Markup> {
+    fn status<W: Worded + std::str::FromStr>(hit: &Hit) -> Option<Html> {
         hit.status.parse().ok().map(W::badge)
     }
     let (kind, address, status) = match hit.r#type.as_str() {
@@ -105,7 +105,7 @@ fn found(hit: &Hit) -> Found<'_> {
     }
 }
 
-fn amount(hit: &Hit) -> Option<Markup> {
+fn amount(hit: &Hit) -> Option<Html> {
     Some(money(
         hit.amount.as_ref()?.parse().ok()?,
         hit.currency.as_ref()?.parse().ok()?,

@@ -2,7 +2,7 @@
 
 use axum::extract::State;
 use counterfoil_aggregates::access::Permission;
-use maud::{Markup, html};
+use maud::{Html, html};
 use rust_decimal::Decimal;
 
 use crate::Result;
@@ -78,11 +78,11 @@ async fn list(
     Ok(Screen::new(title, body))
 }
 
-fn merchant(id: &str, name: &Option<String>) -> Markup {
+fn merchant(id: &str, name: &Option<String>) -> Html {
     html! { div { @if let Some(name) = name { (name) " " } span.faint { (code(id)) } } }
 }
 
-fn records(records: &[SettlementRecord]) -> Markup {
+fn records(records: &[SettlementRecord]) -> Html {
     let amount = |record: &SettlementRecord, amount: Option<Decimal>| {
         or_dash(
             amount
@@ -113,7 +113,7 @@ fn records(records: &[SettlementRecord]) -> Markup {
         .or_empty(t("No settlement records match.", "没有符合条件的结算记录。"))
 }
 
-fn failures(failures: &[SettlementFailure]) -> Markup {
+fn failures(failures: &[SettlementFailure]) -> Html {
     let warning = tf!(
         "This list is incomplete. Merchants that could not be asked: {}.",
         "列表不完整：有 {} 个商户查询失败，其记录未包含在内。",

@@ -4,7 +4,7 @@ use axum::extract::State;
 use chrono::NaiveDate;
 use counterfoil_aggregates::access::Permission;
 use counterfoil_aggregates::statement::Import;
-use maud::{Markup, html};
+use maud::{Html, html};
 use serde::Deserialize;
 
 use super::payments::channel_field;
@@ -65,7 +65,7 @@ pub(super) async fn buttons(
     caller: &Caller,
     channel: Option<&Name>,
     day: Option<NaiveDate>,
-) -> Result<Markup> {
+) -> Result<Html> {
     if !caller.role.may(Permission::Operate) {
         return Ok(html! {});
     }
@@ -228,7 +228,7 @@ fn already_in() -> &'static str {
     )
 }
 
-fn counts(import: &Import) -> Markup {
+fn counts(import: &Import) -> Html {
     let findings = import.findings.iter();
     let findings = findings
         .map(|(kind, count)| Tile::new(kind.words(), grouped(*count)).alarm(kind.tone(), true));
@@ -239,7 +239,7 @@ fn counts(import: &Import) -> Markup {
     tiles(whole.into_iter().chain(findings))
 }
 
-fn contents(import: &Import) -> Markup {
+fn contents(import: &Import) -> Html {
     let mut facts = Facts::default()
         .with(t("Format", "格式"), format_name(import.format))
         .with(t("Covers", "范围"), covers(import));

@@ -6,7 +6,7 @@ use counterfoil_aggregates::access::Permission;
 use counterfoil_aggregates::channel::Channel;
 use counterfoil_aggregates::issue::IssueType;
 use counterfoil_aggregates::statement::{Coverage, Format, Import, Totals};
-use maud::{Markup, html};
+use maud::{Html, html};
 use rust_decimal::Decimal;
 
 use super::issues::ISSUES;
@@ -176,7 +176,7 @@ fn warning(status: DayStatus) -> Option<&'static str> {
     }
 }
 
-fn outcome_tabs(unmatched: i64) -> Markup {
+fn outcome_tabs(unmatched: i64) -> Html {
     let visit = visit::current();
     let tabs = [
         ("", t("All rows", "全部").to_owned()),
@@ -207,7 +207,7 @@ pub(super) fn format_name(format: Format) -> &'static str {
 }
 
 /// Which days, kinds and merchants a file speaks for.
-pub(super) fn covers(import: &Import) -> Markup {
+pub(super) fn covers(import: &Import) -> Html {
     let scope = &import.scope;
     let kinds = match scope.coverage {
         Coverage::Payments => t("Payments only", "仅支付"),
@@ -223,7 +223,7 @@ pub(super) fn covers(import: &Import) -> Markup {
     }
 }
 
-fn files(files: &[DayFile]) -> Markup {
+fn files(files: &[DayFile]) -> Html {
     let sums = |file: &DayFile, of: fn(&Totals) -> Decimal| {
         let totals = &file.import.totals;
         or_dash((!totals.is_empty()).then(|| html! { div { @for (currency, sum) in totals { div { (money(shown(of(sum), *currency), *currency)) } } } }))
@@ -242,7 +242,7 @@ fn files(files: &[DayFile]) -> Markup {
 }
 
 /// A preview's findings are not issues yet, so they link to none.
-pub(super) fn rows(channel: &str, rows: &[StatementRow], has_issues: bool) -> Markup {
+pub(super) fn rows(channel: &str, rows: &[StatementRow], has_issues: bool) -> Html {
     let finding = |row: &StatementRow, kind: IssueType| {
         let filter = [
             ("type", kind.into()),

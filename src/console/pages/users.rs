@@ -6,7 +6,7 @@ use axum::extract::State;
 use chrono::Utc;
 use counterfoil_aggregates::access::Permission::{Audit, Configure};
 use counterfoil_aggregates::access::{Role, User};
-use maud::{Markup, html};
+use maud::{Html, html};
 use serde::Deserialize;
 
 use super::keys::key_table;
@@ -58,7 +58,7 @@ async fn list(
     Ok(Screen::new(t("Users", "用户"), body))
 }
 
-fn by_command_line(title: &str, command: &str) -> Markup {
+fn by_command_line(title: &str, command: &str) -> Html {
     let reason = t(
         "Only the command line prints a sign-in link. An admin who saw one could become its user, and approve their own request.",
         "登录链接只能通过命令行生成。否则管理员拿到链接就能冒充该用户，批准自己提出的申请。",
@@ -70,7 +70,7 @@ fn is_own(caller: &Caller, user: &User) -> bool {
     caller.user.as_deref() == Some(&user.name)
 }
 
-fn status(user: &User) -> Markup {
+fn status(user: &User) -> Html {
     if user.disabled {
         badge(Tone::Plain, t("Disabled", "已停用"))
     } else if user.has_password {
@@ -128,7 +128,7 @@ async fn show(
     Ok(screen.badges(status(&user)).actions(actions))
 }
 
-fn changes(user: &User) -> Markup {
+fn changes(user: &User) -> Html {
     let form = |change, submit| Form::new(format!("{}/{change}", user_address(&user.name)), submit);
     let role = form("role", t("Save", "保存"))
         .explain(t(

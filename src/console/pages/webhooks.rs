@@ -7,7 +7,7 @@ use axum::response::{IntoResponse, Response};
 use counterfoil_aggregates::Refusal;
 use counterfoil_aggregates::access::Permission::{Configure, Operate, ReadIssues};
 use counterfoil_aggregates::webhooks::MessageType;
-use maud::{Markup, html};
+use maud::{Html, html};
 use strum::VariantArray;
 
 use super::deliveries;
@@ -126,7 +126,7 @@ async fn show(
     Ok(screen.badges(status(&endpoint)).actions(actions))
 }
 
-fn status(endpoint: &EndpointView) -> Markup {
+fn status(endpoint: &EndpointView) -> Html {
     if endpoint.disabled {
         badge(Tone::Warning, t("Disabled", "已停用"))
     } else {
@@ -134,7 +134,7 @@ fn status(endpoint: &EndpointView) -> Markup {
     }
 }
 
-fn changes(endpoint: &EndpointView) -> Markup {
+fn changes(endpoint: &EndpointView) -> Html {
     let address = webhook_address(&endpoint.name);
     let remove = Form::new(format!("{address}/remove"), t("Remove endpoint", "删除端点")).dangerous().explain(t(
         "It is sent nothing more, and its secret is erased. What happens from now on is not kept for it.",

@@ -1,34 +1,34 @@
 //! Cards, notices and lists of facts.
 
-use maud::{Markup, Render, html};
+use maud::{Html, ToHtml, html};
 
 use super::Tone;
 
-pub fn card(title: &str, body: Markup) -> Markup {
+pub fn card(title: &str, body: Html) -> Html {
     html! { section.card { h2 { (title) } (body) } }
 }
 
-pub fn notice(tone: Tone, body: impl Render) -> Markup {
+pub fn notice(tone: Tone, body: impl ToHtml) -> Html {
     html! { div class={ "notice " (tone.class()) } role="status" { (body) } }
 }
 
 /// What stands where there is nothing to list.
-pub fn empty(message: impl Render) -> Markup {
+pub fn empty(message: impl ToHtml) -> Html {
     html! { p.empty { (message) } }
 }
 
 /// Labelled values.
 #[derive(Default)]
-pub struct Facts(String);
+pub struct Facts(Vec<Html>);
 
 impl Facts {
-    pub fn with(mut self, label: &str, value: impl Render) -> Self {
-        html! { div { dt { (label) } dd { (value) } } }.render_to(&mut self.0);
+    pub fn with(mut self, label: &str, value: impl ToHtml) -> Self {
+        self.0.push(html! { div { dt { (label) } dd { (value) } } });
         self
     }
 
     /// Left out if there is no value.
-    pub fn maybe(self, label: &str, value: Option<impl Render>) -> Self {
+    pub fn maybe(self, label: &str, value: Option<impl ToHtml>) -> Self {
         match value {
             Some(value) => self.with(label, value),
             None => self,
@@ -36,8 +36,8 @@ impl Facts {
     }
 }
 
-impl Render for Facts {
-    fn render(&self) -> Markup {
-        html! { dl.facts { (maud::PreEscaped(&self.0)) } }
+impl ToHtml for Facts {
+    fn append_html_to(&self, output: &mut maud::Output) {
+        output.push(html! { dl.facts { @for fact in &self.0 { (fact) } } });
     }
 }

@@ -1,6 +1,6 @@
 //! Charts over time. They are laid out in percentages, so their text keeps its size at any width.
 
-use maud::{Markup, html};
+use maud::{Html, html};
 use rust_decimal::Decimal;
 
 use crate::console::language::t;
@@ -19,7 +19,7 @@ pub struct Point {
 }
 
 /// `label` is what a screen reader says in place of the picture.
-pub fn bar_chart(label: &str, points: &[Point]) -> Markup {
+pub fn bar_chart(label: &str, points: &[Point]) -> Html {
     let top = ceiling(points.iter().filter_map(|point| point.value).max());
     let plot = Plot { points, top };
     let bars = html! {
@@ -34,7 +34,7 @@ pub fn bar_chart(label: &str, points: &[Point]) -> Markup {
 }
 
 /// For percentages. The line breaks where there is no value.
-pub fn rate_chart(label: &str, points: &[Point]) -> Markup {
+pub fn rate_chart(label: &str, points: &[Point]) -> Html {
     let top = Decimal::ONE_HUNDRED;
     let plot = Plot { points, top };
     let line = html! {
@@ -73,7 +73,7 @@ impl Plot<'_> {
         100.0 * (1.0 - share.clamp(0.0, 1.0))
     }
 
-    fn around(&self, label: &str, level_name: fn(Decimal) -> String, marks: Markup) -> Markup {
+    fn around(&self, label: &str, level_name: fn(Decimal) -> String, marks: Html) -> Html {
         let points = || self.points.iter().enumerate();
         html! {
             div.chart { svg role="img" aria-label=(label) {

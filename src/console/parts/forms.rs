@@ -1,6 +1,6 @@
 //! Fields, the forms that post them, and the filters that put them in the address.
 
-use maud::{Markup, Render, html};
+use maud::{Html, ToHtml, html};
 use strum::VariantArray;
 
 use super::Worded;
@@ -111,7 +111,7 @@ impl Field {
     }
 
     /// `blank` is the label of an optional select's empty choice.
-    fn markup(&self, blank: &str) -> Markup {
+    fn markup(&self, blank: &str) -> Html {
         let (name, value, required) = (self.name, self.value.as_deref(), self.required);
         html! {
             label.field {
@@ -145,7 +145,7 @@ pub struct Form {
     submit: String,
     class: Option<&'static str>,
     is_upload: bool,
-    parts: Vec<Markup>,
+    parts: Vec<Html>,
 }
 
 impl Form {
@@ -166,7 +166,7 @@ impl Form {
         self
     }
 
-    pub fn hidden(mut self, name: &str, value: impl Render) -> Self {
+    pub fn hidden(mut self, name: &str, value: impl ToHtml) -> Self {
         self.parts.push(hidden(name, value));
         self
     }
@@ -190,7 +190,7 @@ impl Form {
     }
 
     /// A paragraph that says what sending it will do.
-    pub fn explain(mut self, explanation: impl Render) -> Self {
+    pub fn explain(mut self, explanation: impl ToHtml) -> Self {
         self.parts.push(html! { p { (explanation) } });
         self
     }
@@ -208,7 +208,7 @@ impl Form {
     }
 
     /// Only its button, for a form with nothing to fill in.
-    pub fn button(&self) -> Markup {
+    pub fn button(&self) -> Html {
         self.around(
             "lone",
             html! { button class=[self.class] { (self.submit) } },
@@ -216,7 +216,7 @@ impl Form {
     }
 
     /// A button that opens the form over the page.
-    pub fn dialog(&self, title: &str) -> Markup {
+    pub fn dialog(&self, title: &str) -> Html {
         let buttons = html! {
             div.buttons {
                 button type="button" data-closes { (t("Cancel", "取消")) }
@@ -229,7 +229,7 @@ impl Form {
         }
     }
 
-    fn around(&self, class: &str, buttons: Markup) -> Markup {
+    fn around(&self, class: &str, buttons: Html) -> Html {
         let encoding = self.is_upload.then_some("multipart/form-data");
         html! {
             form class=(class) method="post" action=(self.action) enctype=[encoding] {
@@ -242,19 +242,19 @@ impl Form {
 }
 
 /// In place, on the page.
-impl Render for Form {
-    fn render(&self) -> Markup {
+impl ToHtml for Form {
+    fn append_html_to(&self, output: &mut maud::Output) {
         let button = html! { div.buttons { button class=[self.class] { (self.submit) } } };
-        self.around("stack", button)
+        output.push(self.around("stack", button));
     }
 }
 
-fn hidden(name: &str, value: impl Render) -> Markup {
+fn hidden(name: &str, value: impl ToHtml) -> Html {
     html! { input type="hidden" name=(name) value=(value); }
 }
 
 /// A list's filters. Each shows its value from the address.
-pub fn filters(fields: impl IntoIterator<Item = Field>) -> Markup {
+pub fn filters(fields: impl IntoIterator<Item = Field>) -> Html {
     let visit = visit::current();
     let fields: Vec<Field> = fields.into_iter().collect();
     let is_shown = |name: &str| name == "cursor" || fields.iter().any(|field| field.name == name);

@@ -1,17 +1,17 @@
 //! What the pages of webhooks, events, channels and keys share.
 
-use maud::{Markup, Render, html};
+use maud::{Html, ToHtml, html};
 
 use super::{Tone, Worded, code, notice};
 use crate::console::language::t;
 use crate::webhooks::DeliveryStatus;
 
 /// A sentence on what a page is for.
-pub fn lead(text: impl Render) -> Markup {
+pub fn lead(text: impl ToHtml) -> Html {
     html! { p.lead { (text) } }
 }
 
-pub fn copyable(text: &str) -> Markup {
+pub fn copyable(text: &str) -> Html {
     html! {
         div.copyable {
             (code(text))
@@ -21,7 +21,7 @@ pub fn copyable(text: &str) -> Markup {
 }
 
 /// The body of a form's own reply. A redirect would have to put the secret in an address or a cookie.
-pub fn shown_once(secret: &str, advice: &str, onward: &str) -> Markup {
+pub fn shown_once(secret: &str, advice: &str, onward: &str) -> Html {
     html! {
         div.narrow.once {
             (notice(Tone::Warning, t("Copy it now. It is shown only this once.", "请立即复制保存，它只显示这一次。")))
@@ -33,7 +33,7 @@ pub fn shown_once(secret: &str, advice: &str, onward: &str) -> Markup {
 }
 
 /// JSON, indented for reading.
-pub fn document(json: &str) -> Markup {
+pub fn document(json: &str) -> Html {
     let indented = serde_json::from_str(json).map(|value: serde_json::Value| format!("{value:#}"));
     html! { pre.document { (indented.as_deref().unwrap_or(json)) } }
 }

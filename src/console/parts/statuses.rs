@@ -4,7 +4,7 @@ use counterfoil_aggregates::access::Role;
 use counterfoil_aggregates::issue::{IssueStatus, Severity};
 use counterfoil_aggregates::payment::PaymentStatus;
 use counterfoil_aggregates::transfer::TransferStatus;
-use maud::{Markup, Render, html};
+use maud::{Html, ToHtml, html};
 
 use crate::console::language::t;
 
@@ -25,7 +25,7 @@ impl Tone {
     }
 }
 
-pub fn badge(tone: Tone, label: impl Render) -> Markup {
+pub fn badge(tone: Tone, label: impl ToHtml) -> Html {
     html! { span class={ "badge " (tone.class()) } { (label) } }
 }
 
@@ -44,7 +44,7 @@ pub trait Worded: Copy + Into<&'static str> {
     }
 
     /// Its tooltip is the API's word.
-    fn badge(self) -> Markup {
+    fn badge(self) -> Html {
         let word: &str = self.into();
         html! { span class={ "badge " (self.tone().class()) } title=(word) { (self.words()) } }
     }

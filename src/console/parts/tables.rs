@@ -1,6 +1,6 @@
 //! Tables, and the links between a list's pages.
 
-use maud::{Markup, Render, html};
+use maud::{Html, ToHtml, html};
 
 use super::empty;
 use crate::console::language::t;
@@ -15,7 +15,7 @@ pub struct Table<'a, R> {
 struct Column<'a> {
     heading: &'a str,
     class: Option<&'static str>,
-    cells: Vec<Markup>,
+    cells: Vec<Html>,
 }
 
 impl<'a, R> Table<'a, R> {
@@ -25,36 +25,36 @@ impl<'a, R> Table<'a, R> {
     }
 
     /// Short values, kept on one line.
-    pub fn column<V: Render>(self, heading: &'a str, cell: impl Fn(&'a R) -> V) -> Self {
+    pub fn column<V: ToHtml>(self, heading: &'a str, cell: impl Fn(&'a R) -> V) -> Self {
         self.push(heading, None, cell)
     }
 
     /// Amounts and counts, aligned right.
-    pub fn number<V: Render>(self, heading: &'a str, cell: impl Fn(&'a R) -> V) -> Self {
+    pub fn number<V: ToHtml>(self, heading: &'a str, cell: impl Fn(&'a R) -> V) -> Self {
         self.push(heading, Some("number"), cell)
     }
 
     /// Free text, which wraps.
-    pub fn prose<V: Render>(self, heading: &'a str, cell: impl Fn(&'a R) -> V) -> Self {
+    pub fn prose<V: ToHtml>(self, heading: &'a str, cell: impl Fn(&'a R) -> V) -> Self {
         self.push(heading, Some("prose"), cell)
     }
 
     /// The table, or `message` if it has no rows.
-    pub fn or_empty(self, message: impl Render) -> Markup {
+    pub fn or_empty(self, message: impl ToHtml) -> Html {
         if self.rows.is_empty() {
             empty(message)
         } else {
-            self.render()
+            self.to_html()
         }
     }
 
-    fn push<V: Render>(
+    fn push<V: ToHtml>(
         mut self,
         heading: &'a str,
         class: Option<&'static str>,
         cell: impl Fn(&'a R) -> V,
     ) -> Self {
-        let cells = self.rows.iter().map(|row| cell(row).render()).collect();
+        let cells = self.rows.iter().map(|row| cell(row).to_html()).collect();
         self.columns.push(Column {
             heading,
             class,
@@ -64,9 +64,9 @@ impl<'a, R> Table<'a, R> {
     }
 }
 
-impl<R> Render for Table<'_, R> {
-    fn render(&self) -> Markup {
-        html! {
+impl<R> ToHtml for Table<'_, R> {
+    fn append_html_to(&self, output: &mut maud::Output) {
+        output.push(maud::html_lazy! {
             div.table { table {
                 thead { tr {
                     @for column in &self.columns { th scope="col" class=[column.class] { (column.heading) } }
@@ -79,12 +79,12 @@ impl<R> Render for Table<'_, R> {
                     } }
                 }
             } }
-        }
+        });
     }
 }
 
 /// `next` is the cursor of the following page, if there is one.
-pub fn pager(next: Option<&str>) -> Markup {
+pub fn pager(next: Option<&str>) -> Html {
     let visit = visit::current();
     let page = |cursor| visit.refiltered(&visit.path, &[("cursor", cursor)]);
     html! {
@@ -100,7 +100,7 @@ pub fn pager(next: Option<&str>) -> Markup {
 }
 
 /// Downloads what the page's filters select, from `path`.
-pub fn export_button(path: &str) -> Markup {
+pub fn export_button(path: &str) -> Html {
     let address = visit::current().refiltered(path, &[]);
     html! { a.button href=(address) download { (t("Export CSV", "导出 CSV")) } }
 }

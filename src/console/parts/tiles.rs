@@ -1,22 +1,22 @@
 //! A row of headline figures.
 
-use maud::{Markup, Render, html};
+use maud::{Html, ToHtml, html};
 
 use super::Tone;
 
 pub struct Tile {
     label: &'static str,
-    value: Markup,
-    note: Option<Markup>,
+    value: Html,
+    note: Option<Html>,
     address: Option<String>,
     tone: Option<Tone>,
 }
 
 impl Tile {
-    pub fn new(label: &'static str, value: impl Render) -> Self {
+    pub fn new(label: &'static str, value: impl ToHtml) -> Self {
         Self {
             label,
-            value: value.render(),
+            value: value.to_html(),
             note: None,
             address: None,
             tone: None,
@@ -24,8 +24,8 @@ impl Tile {
     }
 
     /// A line beneath the figure.
-    pub fn note(self, note: impl Render) -> Self {
-        let note = Some(note.render());
+    pub fn note(self, note: impl ToHtml) -> Self {
+        let note = Some(note.to_html());
         Self { note, ..self }
     }
 
@@ -42,7 +42,7 @@ impl Tile {
     }
 }
 
-pub fn tiles(tiles: impl IntoIterator<Item = Tile>) -> Markup {
+pub fn tiles(tiles: impl IntoIterator<Item = Tile>) -> Html {
     html! {
         dl.tiles {
             @for tile in tiles {

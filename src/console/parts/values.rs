@@ -2,7 +2,7 @@
 
 use chrono::{Offset, SecondsFormat, TimeDelta};
 use counterfoil_aggregates::{Currency, Timestamp};
-use maud::{Markup, Render, html};
+use maud::{Html, ToHtml, html};
 use rust_decimal::Decimal;
 
 use crate::console::language::{t, tf};
@@ -19,12 +19,12 @@ pub fn grouped(number: impl Into<Decimal>) -> String {
     text
 }
 
-pub fn money(amount: Decimal, currency: Currency) -> Markup {
+pub fn money(amount: Decimal, currency: Currency) -> Html {
     html! { span.money { (grouped(amount)) " " span.unit { (currency) } } }
 }
 
 /// In the reader's zone, which it names.
-pub fn time(at: Timestamp) -> Markup {
+pub fn time(at: Timestamp) -> Html {
     let exact = at.to_rfc3339_opts(SecondsFormat::Millis, true);
     let local = at.with_timezone(&visit::current().zone);
     html! {
@@ -65,11 +65,11 @@ pub fn elapsed(span: TimeDelta) -> String {
 }
 
 /// A number or serial that people copy.
-pub fn code(text: impl Render) -> Markup {
+pub fn code(text: impl ToHtml) -> Html {
     html! { code { (text) } }
 }
 
-pub fn or_dash(value: Option<impl Render>) -> Markup {
+pub fn or_dash(value: Option<impl ToHtml>) -> Html {
     html! { @if let Some(value) = value { (value) } @else { span.faint { "—" } } }
 }
 
@@ -86,11 +86,11 @@ pub fn issue_address(id: &str) -> String {
     format!("/admin/issues/{id}")
 }
 
-pub fn payment_link(payment_no: &str) -> Markup {
+pub fn payment_link(payment_no: &str) -> Html {
     html! { a href=(payment_address(payment_no)) { (code(payment_no)) } }
 }
 
-pub fn refund_link(refund_no: &str) -> Markup {
+pub fn refund_link(refund_no: &str) -> Html {
     html! { a href=(refund_address(refund_no)) { (code(refund_no)) } }
 }
 

@@ -6,7 +6,7 @@ use counterfoil_aggregates::payment::PaymentFact;
 use counterfoil_aggregates::refund::RefundFact;
 use counterfoil_aggregates::transfer::{Transfer, TransferCommand, TransferFact};
 use counterfoil_projections::timeline::{Entry, Happening};
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use crate::Result;
 use crate::console::extract::{Fields, Path};
@@ -57,7 +57,7 @@ pub fn add<A: Object<Intent: From<TransferCommand>>>(
 }
 
 /// The button that asks, if this caller can now. `page` is the page's address.
-pub fn button(caller: &Caller, page: &str, transfer: &Transfer, label: &str) -> Markup {
+pub fn button(caller: &Caller, page: &str, transfer: &Transfer, label: &str) -> Html {
     let is_open = transfer.is_abandonable() && transfer.abandon_requested_by.is_none();
     let evidence = Field::text(
         "evidence",
@@ -82,7 +82,7 @@ pub fn request<'a>(
     page: &str,
     transfer: &Transfer,
     entries: impl DoubleEndedIterator<Item = &'a Entry>,
-) -> Markup {
+) -> Html {
     let Some(asker) = &transfer.abandon_requested_by else {
         return html! {};
     };

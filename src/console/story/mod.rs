@@ -9,14 +9,14 @@ pub mod timeline;
 use counterfoil_aggregates::access::Permission;
 use counterfoil_projections::State;
 use counterfoil_projections::timeline::Entry;
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use super::language::t;
 use super::parts::*;
 use crate::ledger::Caller;
 
 /// The issues of a timeline that are still open, each with what to do.
-pub fn open_issues(caller: &Caller, entries: &[Entry]) -> Markup {
+pub fn open_issues(caller: &Caller, entries: &[Entry]) -> Html {
     let mut latest = std::collections::BTreeMap::new();
     for entry in entries.iter().filter(|entry| entry.position.is_some()) {
         if let State::Issue(issue) = &entry.state {

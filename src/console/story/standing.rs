@@ -8,12 +8,12 @@ use counterfoil_aggregates::refund::Refund;
 use counterfoil_aggregates::schedule::{Action, Slot};
 use counterfoil_aggregates::transfer::{Answer, TransferStatus};
 use counterfoil_projections::Tracked;
-use maud::{Markup, html};
+use maud::{Html, html};
 
 use crate::console::language::{t, tf};
 use crate::console::parts::{Tone, Worded, elapsed, grouped};
 
-pub fn of_payment(payment: &Tracked<Payment>, channel: &Channel) -> Markup {
+pub fn of_payment(payment: &Tracked<Payment>, channel: &Channel) -> Html {
     let tone = match payment.status {
         PaymentStatus::Stranded if payment.is_returned() => Tone::Plain,
         status => status.tone(),
@@ -24,7 +24,7 @@ pub fn of_payment(payment: &Tracked<Payment>, channel: &Channel) -> Markup {
     sentence(tone, payment_money(payment), next)
 }
 
-pub fn of_refund(refund: &Tracked<Refund>, channel: &Channel) -> Markup {
+pub fn of_refund(refund: &Tracked<Refund>, channel: &Channel) -> Html {
     let transfer = &refund.transfer;
     let tone = if transfer.reversed {
         Tone::Bad
@@ -34,7 +34,7 @@ pub fn of_refund(refund: &Tracked<Refund>, channel: &Channel) -> Markup {
     sentence(tone, refund_money(refund), next_step(&refund.slot, channel))
 }
 
-fn sentence(tone: Tone, money: String, next: Option<String>) -> Markup {
+fn sentence(tone: Tone, money: String, next: Option<String>) -> Html {
     let sentence = match next {
         Some(next) => tf!("{money}; {next}.", "{money}；{next}。"),
         None => tf!("{money}.", "{money}。"),

@@ -6,7 +6,7 @@ use counterfoil_aggregates::issue::Issue;
 use counterfoil_aggregates::payment::Payment;
 use counterfoil_aggregates::refund::Refund;
 use counterfoil_aggregates::report::Receipt;
-use maud::{Markup, html};
+use maud::{Html, html};
 use rust_decimal::Decimal;
 
 use crate::console::language::t;
@@ -75,7 +75,7 @@ pub fn issue(issue: &Issue) -> Facts {
 }
 
 /// What a refund's status alone does not say.
-pub fn refund_marks(reversed: bool, abandon_requested_by: &Option<String>) -> Markup {
+pub fn refund_marks(reversed: bool, abandon_requested_by: &Option<String>) -> Html {
     html! {
         @if reversed { (badge(Tone::Bad, t("Reversed", "被冲正"))) " " }
         @if abandon_requested_by.is_some() { (badge(Tone::Warning, t("Needs approval", "待批准放弃"))) }
@@ -83,11 +83,11 @@ pub fn refund_marks(reversed: bool, abandon_requested_by: &Option<String>) -> Ma
 }
 
 /// Leads to every attempt to pay the order.
-pub fn order_link(order_no: &String) -> Markup {
+pub fn order_link(order_no: &String) -> Html {
     html! { a href=(address("/admin/payments", &[("order_no", order_no)])) { (code(order_no)) } }
 }
 
-pub fn metadata(pairs: &BTreeMap<String, String>) -> Markup {
+pub fn metadata(pairs: &BTreeMap<String, String>) -> Html {
     let facts = pairs.iter().fold(Facts::default(), |facts, (key, value)| {
         facts.with(key, value)
     });

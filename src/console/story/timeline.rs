@@ -6,7 +6,7 @@ use counterfoil_aggregates::Timestamp;
 use counterfoil_aggregates::access::Permission;
 use counterfoil_projections::State;
 use counterfoil_projections::timeline::{Entry, Happening};
-use maud::{Markup, html};
+use maud::{Html, html};
 use serde::Deserialize;
 
 use super::headlines::headline;
@@ -29,7 +29,7 @@ pub enum Subject<'a> {
     Issue,
 }
 
-pub fn timeline(caller: &Caller, subject: Subject, entries: &[Entry], chosen: &Chosen) -> Markup {
+pub fn timeline(caller: &Caller, subject: Subject, entries: &[Entry], chosen: &Chosen) -> Html {
     let visit = visit::current();
     let day = |at: Timestamp| (at.with_timezone(&visit.zone).date_naive(), zone(at));
     let mut shown = HashSet::new();
@@ -55,14 +55,14 @@ pub fn timeline(caller: &Caller, subject: Subject, entries: &[Entry], chosen: &C
 fn item(
     entry: &Entry,
     before: Option<Timestamp>,
-    about: Option<Markup>,
-    then: Option<Markup>,
+    about: Option<Html>,
+    then: Option<Html>,
     shown: &mut HashSet<String>,
-) -> Markup {
+) -> Html {
     let (mut headline, visit) = (headline(entry), visit::current());
     headline
         .numbers
-        .retain(|number| shown.insert(number.0.clone()));
+        .retain(|number| shown.insert(number.clone().into_string()));
     let id = entry.position.map(|position| format!("event-{position}"));
     let gap = before
         .map(|before| entry.at - before)
@@ -92,7 +92,7 @@ fn item(
 }
 
 /// A link to what an entry is about, unless that is this page or the payment.
-fn about(caller: &Caller, subject: Subject, entry: &Entry) -> Option<Markup> {
+fn about(caller: &Caller, subject: Subject, entry: &Entry) -> Option<Html> {
     if let Happening::Webhook { attempt, .. } = &entry.happening
         && caller.role.may(Permission::ReadIssues)
     {
@@ -112,7 +112,7 @@ fn about(caller: &Caller, subject: Subject, entry: &Entry) -> Option<Markup> {
 }
 
 /// The payment, the page's refund, and whatever the last of `entries` is about.
-fn state_after(entries: &[Entry], subject: Subject) -> Markup {
+fn state_after(entries: &[Entry], subject: Subject) -> Html {
     let last = entries.last().expect("it ends with the chosen event");
     // An exchange or a webhook carries the state of an earlier event.
     let events = || {

@@ -4,7 +4,7 @@ use chrono_tz::Tz;
 use counterfoil::books::overview::{OverviewRequest, Step};
 use futures::{StreamExt, stream};
 use rand::rngs::StdRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use serde_json::json;
 
 use super::journal::assert_hledger_agrees;

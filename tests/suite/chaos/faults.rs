@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use futures::future::join_all;
 use nix::sys::signal::Signal;
-use rand::Rng;
+use rand::RngExt;
 use rand::rngs::StdRng;
 use sqlx::{Connection, Executor, PgConnection};
 use tokio::time::sleep;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use counterfoil::sandbox::{Kind, Sandbox};
 use futures::{StreamExt, future, stream};
 use rand::rngs::StdRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use reqwest::Method;
 use serde_json::{Value, json};
 use tokio::time::sleep;

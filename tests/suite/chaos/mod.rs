@@ -12,7 +12,7 @@ use std::time::Instant;
 use counterfoil::sandbox::{Operation, Switch};
 use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use strum::IntoEnumIterator;
 
 use self::faults::Fault;

@@ -2,7 +2,7 @@
 
 use chrono::TimeDelta;
 use rand::rngs::SmallRng;
-use rand::{Rng, SeedableRng};
+use rand::{RngExt, SeedableRng};
 use strum::{EnumCount, VariantArray};
 
 /// Whose habits the channel has.

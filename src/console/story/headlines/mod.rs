@@ -8,7 +8,7 @@ use counterfoil_aggregates::report::{Evidence, Outcome, Source};
 use counterfoil_projections::State;
 use counterfoil_projections::journal::Exchange;
 use counterfoil_projections::timeline::{Entry, Happening};
-use maud::{Markup, Render, html};
+use maud::{Html, ToHtml, html};
 
 use self::money::{payment, transfer};
 use super::standing::written;
@@ -20,9 +20,9 @@ pub struct Headline {
     /// `Plain` is for bookkeeping, which is shown more quietly.
     pub tone: Tone,
     pub text: String,
-    pub details: Vec<Markup>,
+    pub details: Vec<Html>,
     /// Receipts and serials, which a timeline shows only where they are new.
-    pub numbers: Vec<Markup>,
+    pub numbers: Vec<Html>,
     /// Somebody's own words, as they were recorded.
     pub quote: Option<String>,
 }
@@ -38,7 +38,7 @@ fn line(tone: Tone, text: String) -> Headline {
 }
 
 impl Headline {
-    fn noting(mut self, label: &str, value: Option<impl Render>) -> Self {
+    fn noting(mut self, label: &str, value: Option<impl ToHtml>) -> Self {
         self.details
             .extend(value.map(|value| html! { (label) " " (value) }));
         self
@@ -60,7 +60,7 @@ impl Headline {
             Source::QueryResult | Source::ConfirmQueryResult => t("From a query", "来自查询"),
             Source::CloseResult => t("From the reply to a close", "来自关单应答"),
         };
-        self.details.push(source.render());
+        self.details.push(source.to_html());
         for reference in &evidence.references {
             self.numbers
                 .push(html! { (t("Receipt", "钱包单号")) " " (code(reference)) });
@@ -118,7 +118,7 @@ pub fn headline(entry: &Entry) -> Headline {
                 )
             };
             Headline {
-                details: vec![code(about), attempt.outcome().render()],
+                details: vec![code(about), attempt.outcome().to_html()],
                 ..headline
             }
         }
@@ -158,7 +158,7 @@ fn issue(fact: &IssueFact, issue: &Issue) -> Headline {
         }
     };
     // The recorded sentence is English.
-    let details = vec![t(finding.detail.as_str(), meaning(kind)).render()];
+    let details = vec![t(finding.detail.as_str(), meaning(kind)).to_html()];
     Headline {
         details,
         ..line(kind.tone(), text)
@@ -193,7 +193,7 @@ fn exchange(exchange: &Exchange) -> Headline {
         tf!("{act} {times}: {heard}", "{act} {times}：{heard}"),
     );
     Headline {
-        details: vec![t("No change of status", "状态未变").render()],
+        details: vec![t("No change of status", "状态未变").to_html()],
         ..headline
     }
     .noting(
