@@ -147,6 +147,8 @@ async fn row_updates(rig: &Rig) -> Result<()> {
     let mut script = tempfile::NamedTempFile::new()?;
     script.write_all(ROW_UPDATES.as_bytes())?;
     let mut pgbench = Command::new("pgbench");
+    // As the service does. A plan made on the young table would otherwise keep scanning it.
+    pgbench.env("PGOPTIONS", "-c enable_seqscan=off");
     pgbench
         .args([
             "-n",

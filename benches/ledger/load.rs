@@ -60,6 +60,9 @@ impl Client {
             let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
             let mut reply = httparse::Response::new(&mut headers);
             if let httparse::Status::Complete(start) = reply.parse(&self.buffer)? {
+                if reply.code == Some(204) {
+                    break (204, start);
+                }
                 let length = reply
                     .headers
                     .iter()
