@@ -176,7 +176,7 @@ impl Ledger {
         asked.filter.status.get_or_insert(IssueStatus::Open);
         let (tenant, filter) = (caller.tenant, asked.filter.filter());
         let mut outcome = self.count_issues(tenant, &filter, asked.through).await?;
-        let mut cursor = Some(outcome.through + 1).filter(|_| asked.dry_run != Some(true));
+        let mut cursor = (asked.dry_run != Some(true)).then_some(outcome.through + 1);
         while cursor.is_some() {
             let page = self
                 .list::<IssueRow>(tenant, &filter, cursor, MAX_PAGE)

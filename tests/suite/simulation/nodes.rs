@@ -208,7 +208,7 @@ impl World<'_> {
             },
             report: Report {
                 seen_version: Some(version),
-                began_at: Some(ticket.recorded_at).filter(|_| self.dates_reports),
+                began_at: self.dates_reports.then_some(ticket.recorded_at),
                 attempt: ticket.attempt,
                 ..report(ticket.source, reply.clone())
             },
