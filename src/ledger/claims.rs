@@ -109,11 +109,12 @@ impl CallbackClaim {
             (Claim::RefundSucceeded, None) => {
                 has_refund(&payment, Standing::Spent) && !has_refund(&payment, Standing::Released)
             }
-            // Only a succeeded refund has no query to come.
             (Claim::RefundFailed, Some(refund)) => {
-                refund.transfer.status != TransferStatus::Succeeded || refund.transfer.reversed
+                refund.transfer.status == TransferStatus::Failed || refund.transfer.reversed
             }
-            (Claim::RefundFailed, None) => !has_refund(&payment, Standing::Spent),
+            (Claim::RefundFailed, None) => {
+                !has_refund(&payment, Standing::Spent) && !has_refund(&payment, Standing::InFlight)
+            }
         };
         Ok((!is_borne_out).then_some(payment))
     }
@@ -137,7 +138,15 @@ impl CallbackClaim {
         };
         // A channel's queries may lag behind its callbacks.
         if self.claim == Claim::RefundFailed {
-            unit.keep(Change(self.id, None));
+            // A success that is older than the callback may yet arrive, so one query must follow the end.
+            let is_in_flight = has_refund(&payment, Standing::InFlight);
+            match is_in_flight {
+                true => self.wait(unit, Some(unit.now)),
+                false => unit.keep(Change(self.id, None)),
+            }
+            if is_in_flight && self.asked_again_at.is_some() {
+                return Ok(());
+            }
             return prompt_all(unit, payment.id);
         }
         let Some(asked_at) = self.asked_again_at else {

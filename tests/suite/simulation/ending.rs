@@ -1,5 +1,6 @@
 //! What must hold once the faults have stopped and the ledger has had days to catch up.
 
+use counterfoil::channels::Claim;
 use counterfoil_aggregates::TraceNo;
 use counterfoil_aggregates::issue::IssueType::{self, *};
 use counterfoil_aggregates::issue::Severity;
@@ -24,8 +25,12 @@ const OVERPAID: &[IssueType] = &[
 
 impl World<'_> {
     pub fn check_books(&self) {
-        assert!(self.memory.claims.is_empty(), "a claim was never weighed");
         let refunds = self.memory.all::<Refund>();
+        let in_flight = refunds.iter().any(|refund| refund.transfer.is_in_flight());
+        for left in &self.memory.claims {
+            let waits = in_flight && left.claim == Claim::RefundFailed;
+            assert!(waits, "a claim was never weighed");
+        }
         for payment in self.memory.all::<Payment>() {
             let number = &payment.terms.payment_no;
             let mut open = self.memory.open_issues(number);

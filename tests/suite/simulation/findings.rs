@@ -80,7 +80,13 @@ fn a_failed_refund_is_queried_for_as_long_as_the_channel_says_pending() {
 
 #[test]
 fn a_reversal_is_found_though_the_first_query_lags_behind_its_callback() {
-    for stale in [Outcome::Succeeded, Outcome::Pending, Outcome::NotFound] {
+    use Outcome::{NotFound, Pending, Succeeded};
+    for (replied, stale) in [
+        (Succeeded, Succeeded),
+        (Succeeded, Pending),
+        (Succeeded, NotFound),
+        (Pending, Succeeded),
+    ] {
         let mut memory = Memory::new("huifu");
         let payment = attempt(&mut memory, "P");
         let paid = Report::new(Source::QueryResult, Outcome::Succeeded);
@@ -88,7 +94,7 @@ fn a_reversal_is_found_though_the_first_query_lags_behind_its_callback() {
         let asked = new_refund("R", "P", 100);
         let created = memory.run(|unit| refunds::create(unit, &asked, false));
         let id = created.unwrap().object.id;
-        tell_refund(&mut memory, id, Source::CreateResult, Outcome::Succeeded);
+        tell_refund(&mut memory, id, Source::CreateResult, replied);
         tell_refund(&mut memory, id, Source::Callback, Outcome::Failed);
         assert!(claim_next(&mut memory));
         tell_refund(&mut memory, id, Source::QueryResult, stale);

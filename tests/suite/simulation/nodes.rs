@@ -88,7 +88,7 @@ impl World<'_> {
     pub fn reconcile(&mut self) {
         let now = self.now();
         if let Some(claim) = self.memory.claims.iter().find(|c| c.due_at <= now).cloned() {
-            self.say(format_args!("A claimed success is weighed"));
+            self.say(format_args!("A callback's claim is weighed"));
             if let Some(weighed) = self.commit(|unit| claim.weigh(unit)) {
                 weighed.expect("a claim can be weighed");
             }
