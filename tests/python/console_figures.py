@@ -63,7 +63,7 @@ def close_the_day(stage: Stage) -> None:
     with page.expect_download() as download:
         page.get_by_role("link", name="Export CSV").click()
     exported = Path(download.value.path()).read_text(encoding="utf-8")
-    assert len(exported.splitlines()) == 4 and ",'@SUM(1)," in exported, exported
+    assert len(exported.splitlines()) == 4 and "\"'@SUM(1)\"" in exported, exported
     rows.first.locator(".badge").click()
     expect(page.get_by_role("heading", level=1)).to_have_text("Issues")
     expect(page.locator("tbody tr")).to_have_text([re.compile("P2")])

@@ -118,16 +118,24 @@ async fn live_traffic_raises_no_false_alarm() {
 async fn a_role_that_may_only_read_audits_while_the_head_is_locked() {
     let service = Service::start().await;
     history(&service).await;
-    let _hold = Hold::head(&service).await;
+    // Citus logs in to its workers as the role.
+    let role = format!("reader_{}", uuid::Uuid::new_v4().simple());
+    service.execute(&format!("CREATE ROLE {role} LOGIN")).await;
+    service
+        .execute(&format!("GRANT pg_read_all_data TO {role}"))
+        .await;
+    let hold = Hold::head(&service).await;
     let mut url = url::Url::parse(service.database.url()).unwrap();
     url.query_pairs_mut()
-        .append_pair("options", "-c role=pg_read_all_data");
+        .append_pair("options", &format!("-c role={role}"));
     let as_reader = async |command| run(counterfoil(url.as_str()).args(command)).await;
     for command in ["verify", "export", "checkpoint"] {
         as_reader(vec![command, "--tenant", TENANT]).await.exits(0);
     }
     let refused = as_reader(vec!["restored"]).await.exits(2);
     assert!(refused.stderr.contains("permission denied"), "{refused:?}");
+    hold.release().await;
+    service.execute(&format!("DROP ROLE {role}")).await;
 }
 
 #[tokio::test]

@@ -94,7 +94,7 @@ async fn edited_deleted_and_reordered_events_break_the_chain() {
             "hash",
         ),
         (
-            set("recorded_at = recorded_at + '1 microsecond'"),
+            set("recorded_at = timezone('UTC', timezone('UTC', recorded_at) + '1 microsecond')"),
             paid,
             "hash",
         ),

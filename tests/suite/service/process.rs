@@ -4,6 +4,7 @@ use std::process::{ExitStatus, Stdio};
 use std::sync::{Arc, Mutex};
 
 use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use nix::unistd::Pid;
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, BufReader};
@@ -104,6 +105,10 @@ impl Node {
 
     pub fn signal(&self, signal: Signal) {
         kill(self.pid(), signal).unwrap();
+        // On a busy machine, its threads run on for a while after the signal is sent.
+        if signal == Signal::SIGSTOP {
+            waitid(Id::Pid(self.pid()), WaitPidFlag::WSTOPPED).unwrap();
+        }
     }
 
     pub fn pid(&self) -> Pid {
