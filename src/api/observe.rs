@@ -4,6 +4,7 @@ use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
+use axum::body::HttpBody;
 use axum::extract::{MatchedPath, Request};
 use axum::http::{HeaderName, HeaderValue, header};
 use axum::middleware::Next;
@@ -21,6 +22,8 @@ const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 const SECONDS: [f64; 12] = [
     0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 2.5, 10.0, 60.0,
 ];
+/// A longer body may still be arriving when its request is refused.
+const SHORT_BODY_BYTES: u64 = 4096;
 /// Samples pile up in memory until they are folded into buckets.
 const FOLD_EVERY: Duration = Duration::from_secs(2);
 
@@ -62,6 +65,7 @@ pub(super) async fn observe(mut request: Request, next: Next) -> Response {
         request.method().clone(),
         request.extensions().get::<MatchedPath>().cloned(),
     );
+    let length = request.body().size_hint().upper();
     // Done here and not in layers of their own, since axum clones every layer for each request.
     let panicked = |_| Error::Internal("a handler panicked".to_owned()).into_response();
     let mut response = AssertUnwindSafe(next.run(request))
@@ -72,6 +76,12 @@ pub(super) async fn observe(mut request: Request, next: Next) -> Response {
         header::X_CONTENT_TYPE_OPTIONS,
         HeaderValue::from_static("nosniff"),
     );
+
+    // An unread body ends the connection, and a client that is not told would lose its next request.
+    if !response.status().is_success() && length.is_none_or(|bytes| bytes > SHORT_BODY_BYTES) {
+        let close = HeaderValue::from_static("close");
+        response.headers_mut().insert(header::CONNECTION, close);
+    }
 
     let (route, status) = (
         matched.as_ref().map_or("none", MatchedPath::as_str),

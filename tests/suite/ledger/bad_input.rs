@@ -233,6 +233,7 @@ async fn a_body_past_the_limit_is_refused_however_large_it_is() {
     };
     for size in [BODY_LIMIT + 1, 64 << 20] {
         let refused = post_bytes(&service, padded(size)).await;
+        assert_eq!(refused.headers["connection"], "close");
         let problem = refused.refused(413, "too_large");
         assert!(text(&problem["detail"]).contains("64 KiB"));
     }
