@@ -16,10 +16,12 @@ use url::Url;
 use uuid::Uuid;
 
 use crate::citus;
+use crate::service::eventually;
 
 /// Tells a holder which data directory to open. Empty means a temporary one.
 const HOLD_VARIABLE: &str = "COUNTERFOIL_TEST_HOLD";
 const HOLDER_TEST: &str = "cluster::a_held_cluster_answers_until_it_is_closed";
+const IN_USE: &str = "55006";
 const ANNOUNCEMENT: &str = "holding ";
 
 static SERVER: LazyLock<(String, Option<Holder>)> = LazyLock::new(|| {
@@ -80,7 +82,15 @@ pub async fn recreate(server: &str, name: &str, template: &str) {
 
 async fn drop_database(server: &str, name: &str) {
     let statement = format!("DROP DATABASE IF EXISTS {name} WITH (FORCE)");
-    execute(server, &statement).await.unwrap();
+    // On Citus, another server's upkeep may connect just after the others are ended.
+    eventually("the database is dropped", async || {
+        match execute(server, &statement).await {
+            Err(sqlx::Error::Database(error)) if error.code().as_deref() == Some(IN_USE) => None,
+            dropped => Some(dropped),
+        }
+    })
+    .await
+    .unwrap();
 }
 
 impl Database {

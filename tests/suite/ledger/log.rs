@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::steps::*;
+use crate::cluster::on_citus;
 use crate::service::*;
 
 async fn pay_order(client: &Client, no: &str) {
@@ -321,11 +322,20 @@ async fn statements_planned_on_an_empty_database_still_use_their_indexes() {
         (count_sessions(&service, "application_name LIKE 'counterfoil%'").await == 0).then_some(())
     })
     .await;
-    let reads = service.sql(
-        "SELECT json_object_agg(name, read) FROM (
+    let mut counts = "SELECT json_object_agg(name, read) FROM (
              SELECT relname AS name, seq_tup_read AS read FROM pg_stat_user_tables
-             UNION ALL SELECT indexrelname, idx_tup_read FROM pg_stat_user_indexes) counts",
-    );
+             UNION ALL SELECT indexrelname, idx_tup_read FROM pg_stat_user_indexes) counts"
+        .to_owned();
+    if on_citus() {
+        // A worker plans each read anew, and rightly scans `due_work` while it is a few pages.
+        counts = format!(
+            "SELECT json_object_agg(name, read) FROM (
+                SELECT regexp_replace(key, '_[0-9]+$', '') AS name, sum(value::bigint) AS read
+                FROM run_command_on_workers($${counts}$$), json_each_text(result::json) GROUP BY 1) shards
+             WHERE name <> 'due_work'"
+        );
+    }
+    let reads = service.sql(&counts);
     let reads: std::collections::BTreeMap<String, usize> =
         serde_json::from_str(&reads.await).unwrap();
     assert!(reads["events_stream"] >= PAYMENTS, "{reads:#?}");
