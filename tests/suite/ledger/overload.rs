@@ -161,7 +161,13 @@ async fn one_tenants_slow_reads_and_long_polls_leave_connections_for_another() {
     let service = Service::start().await;
     let other = service.tenant("other").await;
     let user = Visitor::new(&service, "ann", "operator").await;
-    let polls = (0..30).map(|_| service.get("/v1/events?after=1000&wait=60"));
+    // A poll waits its turn behind the slow reads, so it too may be refused.
+    let polls =
+        (0..30).map(
+            async |_| {
+                while service.get("/v1/events?after=1000&wait=60").await.status == 429 {}
+            },
+        );
     let hold = Hold::after(&service, "LOCK order_refund").await;
     let reads = join_all((0..30).map(|_| service.get("/v1/refunds")));
     let pages = join_all((0..30).map(|_| user.get("/admin/refunds")));
